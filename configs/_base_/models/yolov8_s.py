@@ -1,0 +1,28 @@
+__scale = dict(deepen_factor=0.33, widen_factor=0.5)
+
+model = dict(
+    type="AerodetDetector",
+    data_preprocessor=dict(type="YOLOv5DetDataPreprocessor", mean=[0.0] * 3, std=[255.0] * 3, bgr_to_rgb=True),
+    backbone=dict(type="ModularCSPDarknet", last_stage_out_channels=1024, out_indices=(2, 3, 4), **__scale),
+    neck=dict(type="YOLOv8PAFPN", in_channels=[256, 512, 1024], out_channels=[256, 512, 1024], **__scale),
+    bbox_head=dict(
+        type="SparseYOLOv8Head",
+        head_module=dict(
+            type="YOLOv8HeadModule",
+            num_classes=10,
+            in_channels=[256, 512, 1024],
+            widen_factor=0.5,
+            featmap_strides=[8, 16, 32],
+        ),
+        prior_generator=dict(type="mmdet.MlvlPointGenerator", offset=0.5, strides=[8, 16, 32]),
+        loss_cls=dict(type="mmdet.CrossEntropyLoss", use_sigmoid=True, reduction="none", loss_weight=0.5),
+        loss_bbox=dict(
+            type="IoULoss", iou_mode="ciou", bbox_format="xyxy", reduction="sum", loss_weight=7.5, return_iou=False
+        ),
+        loss_dfl=dict(type="mmdet.DistributionFocalLoss", reduction="mean", loss_weight=1.5 / 4),
+    ),
+    train_cfg=dict(assigner=dict(type="SparseTaskAlignedAssigner", num_classes=10, topk=10, alpha=0.5, beta=6.0)),
+    test_cfg=dict(
+        multi_label=True, score_thr=0.001, nms_pre=30000, nms=dict(type="nms", iou_threshold=0.7), max_per_img=500
+    ),
+)

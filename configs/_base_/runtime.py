@@ -1,0 +1,33 @@
+# Set any of these, in a config or with --cfg-options, and all that depends on it follows.
+data_root = None  # the data set's folder
+classes = None  # names, in the order of the model's outputs
+image_size = None  # the long side in pixels, a multiple of 32
+batch_size = None  # images per batch and process
+epochs = None
+minutes = None  # fit the schedule to this much training time
+applied_settings = dict()
+
+custom_imports = dict(imports=["aerodet"], allow_failed_imports=False)
+default_scope = "mmyolo"
+runner_type = "mmyolo.AerodetRunner"
+
+default_hooks = dict(
+    timer=dict(type="IterTimerHook"),
+    logger=dict(type="LoggerHook", interval=10, ignore_last=False),
+    param_scheduler=None,
+    checkpoint=dict(type="RunCheckpointHook"),
+    sampler_seed=dict(type="DistSamplerSeedHook"),
+    visualization=dict(type="mmdet.DetVisualizationHook"),
+    progress=dict(type="ProgressHook"),
+)
+env_cfg = dict(
+    cudnn_benchmark=True,
+    mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0),
+    dist_cfg=dict(backend="nccl"),  # gloo takes its place without a GPU
+)
+visualizer = dict(type="mmdet.DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
+log_processor = dict(type="LogProcessor", window_size=10, by_epoch=True)
+log_level = "INFO"
+randomness = dict(seed=0)
+load_from = None
+resume = False

@@ -1,0 +1,3 @@
+from aerodet.cli import main
+
+raise SystemExit(main())

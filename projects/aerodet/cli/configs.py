@@ -1,0 +1,14 @@
+"""List the shipped configs."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def run(args: argparse.Namespace) -> None:
+    from aerodet.config import shipped_configs
+
+    for name, path in shipped_configs().items():
+        print(f"{name:32} {path}")

@@ -1,0 +1,32 @@
+"""Score a checkpoint."""
+
+import argparse
+
+from aerodet.cli.common import add_run_arguments, run_options
+from aerodet.errors import AerodetError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or the name of a shipped one")
+    parser.add_argument("checkpoint")
+    add_run_arguments(parser)
+    parser.add_argument("--split", help="the split to score, such as test-dev (default: the config's)")
+    parser.add_argument("--out", metavar="FILE.pkl", help="save the predictions for MMDetection's analysis tools")
+    parser.add_argument("--show", action="store_true", help="show the predictions in a window")
+    parser.add_argument(
+        "--show-dir", metavar="DIR", help="save painted images, below the run's folder if relative"
+    )
+    parser.add_argument("--wait-time", type=float, default=2, help="seconds that --show gives each image")
+    parser.add_argument("--tta", action="store_true", help="also run each image mirrored, and merge the boxes")
+
+
+def run(args: argparse.Namespace) -> None:
+    from aerodet.engine.jobs import test
+
+    if args.out and not args.out.endswith((".pkl", ".pickle")):
+        raise AerodetError(f"{args.out}: --out must end in .pkl")
+    options = run_options(args, **{"test_dataloader.dataset.split": args.split})
+    if args.show or args.show_dir:
+        drawing = dict(draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=args.show_dir)
+        options["default_hooks.visualization"] = drawing
+    test(args.config, args.checkpoint, launcher=args.launcher, tta=args.tta, dump=args.out, **options)

@@ -1,0 +1,37 @@
+"""Train a model."""
+
+import argparse
+
+from aerodet.cli.common import add_run_arguments, run_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or the name of a shipped one")
+    add_run_arguments(parser)
+    parser.add_argument("--epochs", type=int, metavar="N")
+    parser.add_argument("--batch", type=int, metavar="N", help="images per batch and process")
+    parser.add_argument("--minutes", type=float, metavar="M", help="fit the schedule to this much training time")
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const="auto",
+        metavar="CHECKPOINT",
+        help="continue a run, by default from its last.pth",
+    )
+    parser.add_argument("--amp", action="store_true", help="mixed precision on a CPU too (bfloat16)")
+    parser.add_argument(
+        "--auto-scale-lr", action="store_true", help="scale the learning rate with the total batch"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from aerodet.engine.jobs import train
+
+    options = run_options(args, epochs=args.epochs, batch_size=args.batch, minutes=args.minutes)
+    if args.amp:
+        options["optim_wrapper.type"] = "AmpOptimWrapper"
+    if args.auto_scale_lr:
+        options["auto_scale_lr.enable"] = True
+    if args.resume:
+        options["resume"] = args.resume == "auto" or args.resume
+    train(args.config, launcher=args.launcher, **options)

@@ -1,0 +1,9 @@
+"""Gaps between current PyTorch and the OpenMMLab releases. One file per gap, each deletable alone."""
+
+from aerodet.compat import config_paths, mmcv_ext, registries
+
+
+def install() -> None:
+    mmcv_ext.install()
+    config_paths.install()
+    registries.install()

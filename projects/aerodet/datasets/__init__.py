@@ -1,0 +1,1 @@
+"""Data sets as downloaded. Only `dataset`, `sampler` and `transforms` import PyTorch."""

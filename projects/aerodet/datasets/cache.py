@@ -1,0 +1,62 @@
+"""Decoded images at training size, in memory that forked loader workers share."""
+
+import mmap
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from aerodet.datasets.records import Record
+from aerodet.errors import AerodetError
+from aerodet.images import fit, fitted_size, read_image
+
+
+def read_record_image(record: Record) -> np.ndarray:
+    image = read_image(record.path)
+    if image.shape[:2] != (record.height, record.width):
+        raise AerodetError(
+            f"{record.path}: is {image.shape[1]}×{image.shape[0]}, but its labels are for {record.width}×{record.height}"
+        )
+    return image
+
+
+def _affordable(limit: int) -> int:
+    """At most a quarter of the machine's or container's memory, shared out among its ranks."""
+    if not hasattr(os, "sysconf"):
+        return 0
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if os.path.exists(cap := "/sys/fs/cgroup/memory.max"):
+        with open(cap) as file:
+            text = file.read().strip()
+        memory = min(memory, int(text)) if text.isdigit() else memory
+    return min(limit, memory // 4 // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+class ImageCache:
+    """Keeps the first images that fit in `limit` bytes, each from its first use until its file changes."""
+
+    def __init__(self, records: Sequence[Record], size: int, limit: int) -> None:
+        self.records, self.size = records, size
+        self.shapes = [(*fitted_size(record.width, record.height, size)[::-1], 3) for record in records]
+        self.ends = np.prod(self.shapes, axis=1).cumsum()
+        self.held = int(np.searchsorted(self.ends, _affordable(limit), side="right"))
+        if self.held:
+            self.pixels = np.frombuffer(mmap.mmap(-1, int(self.ends[self.held - 1])), np.uint8)
+            self.stamps = np.frombuffer(mmap.mmap(-1, 8 * self.held), np.int64)
+
+    def __reduce__(self) -> tuple:
+        return ImageCache, (self.records, self.size, 0)  # a spawned worker cannot share the memory
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        """Callers must not write to the result."""
+        record = self.records[index]
+        if index >= self.held or not record.path.exists():
+            return fit(read_record_image(record), self.size)
+        shape, end = self.shapes[index], self.ends[index]
+        slot = self.pixels[end - shape[0] * shape[1] * 3 : end].reshape(shape)
+        status = record.path.stat()
+        stamp = hash((status.st_mtime_ns, status.st_size))
+        if self.stamps[index] != stamp:  # two workers may both fill a slot, with the same bytes
+            slot[:] = fit(read_record_image(record), self.size)
+            self.stamps[index] = stamp
+        return slot

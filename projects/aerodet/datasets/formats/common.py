@@ -1,0 +1,105 @@
+"""What the readers share: finding folders, pairing images with label files, and checking boxes."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from aerodet.datasets.formats.rows import report
+from aerodet.datasets.records import Kind, Problem, Record, Split
+from aerodet.errors import AerodetError
+from aerodet.images import image_size
+
+Reader = Callable[[], Split]
+# Fills a blank record's boxes from a label file, and returns the row that each box came from.
+LabelParser = Callable[[Path, Record, list[Problem]], np.ndarray]
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The entry of `folder` that has the first of `names` to be found, in any letter case."""
+    if not folder.is_dir():
+        return None
+    entries = {entry.name.lower(): entry for entry in folder.iterdir()}
+    return next((entries[name.lower()] for name in names if name.lower() in entries), None)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if entry.is_dir() and not entry.name.startswith((".", "__")))
+
+
+def key_of(path: Path, folder: Path) -> str:
+    """The path below `folder` without its suffix."""
+    return "/".join(path.parts[len(folder.parts) :]).rpartition(".")[0]
+
+
+def label_files(folder: Path, suffix: str) -> dict[str, Path]:
+    """The label files in and below `folder`, by their lower-case keys."""
+    files = (p for p in folder.rglob("*") if p.name.lower().endswith(suffix) and not p.name.startswith("."))
+    return {key_of(path, folder).lower(): path for path in sorted(files)}
+
+
+def blank_record(name: str, path: Path, width: int, height: int) -> Record:
+    return Record(name, path, width, height, np.empty((0, 4)), np.empty(0, np.int64), np.empty(0, np.int8))
+
+
+def flag_flaws(record: Record, file: Path, rows: np.ndarray, problems: list[Problem]) -> None:
+    """Mark the objects that cannot be trained on, and report them and the ones cut to the image."""
+    objects = record.kinds == Kind.OBJECT
+    start, size = record.boxes[:, :2], record.boxes[:, 2:]
+    end, limit = start + size, np.array([record.width, record.height])
+    empty = objects & (size <= 0).any(1)
+    outside = objects & ~empty & ((end <= 0) | (start >= limit)).any(1)
+    cut = objects & ~empty & ~outside & ((start < -1) | (end > limit + 1)).any(1)
+    table = np.column_stack([record.boxes, record.labels, record.kinds])
+    order = np.lexsort(table.T)
+    repeated = np.zeros_like(objects)
+    repeated[order[1:]] = (table[order[1:]] == table[order[:-1]]).all(1)
+    repeated &= objects & ~empty & ~outside
+    record.kinds[empty | outside | repeated] = Kind.FLAWED
+    for found, cause in (
+        (empty, "box with zero or negative width or height, dropped"),
+        (outside, "box outside the image, dropped"),
+        (repeated, "repeated box, dropped"),
+        (cut, "box reaches past the image's edge, cut to it"),
+    ):
+        if found.any():
+            report(problems, file, rows[found], cause)
+
+
+def read_pairs(
+    source: Path,
+    classes: Sequence[str],
+    images: Sequence[tuple[str, Path]],
+    labels: dict[str, Path] | None,
+    parse: LabelParser,
+    *,
+    report_unused: bool = True,
+) -> Split:
+    """A split of named `images`, each labelled by the file that `labels` has under its lower-case name."""
+    split = Split(source, tuple(classes), [], labelled=labels is not None)
+    problems = split.problems
+    seen: dict[str, Path] = {}
+    for name, path in images:
+        key = name.lower()
+        if key in seen:
+            problems.append(Problem(path, None, f"has the same name as {seen[key]}", error=True))
+            continue
+        seen[key] = path
+        try:
+            record = blank_record(name, path, *image_size(path))
+        except AerodetError as error:
+            problems.append(Problem.of(path, error))
+            continue
+        split.records.append(record)
+        if labels and key in labels:
+            flag_flaws(record, labels[key], parse(labels[key], record, problems), problems)
+        elif labels is not None:
+            problems.append(Problem(path, None, "image without a label file, taken as background"))
+    if labels and report_unused:
+        unused = (file for key, file in labels.items() if key not in seen)
+        problems.extend(Problem(file, None, "label file without an image, skipped") for file in unused)
+    if not images:
+        problems.append(Problem(source, None, "holds no images", error=True))
+    elif labels is not None and labels.keys().isdisjoint(seen):
+        problems.append(Problem(source, None, "no image has a label file of the same name", error=True))
+    return split

@@ -1,0 +1,68 @@
+"""Text files of numbers, one box a row, as editors and spreadsheets save them."""
+
+from collections.abc import Container
+from pathlib import Path
+
+import numpy as np
+
+from aerodet.datasets.records import Problem
+from aerodet.errors import AerodetError
+from aerodet.files import read_text
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def read_rows(
+    path: Path, layout: str, widths: Container[int], keep: int, problems: list[Problem]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first `keep` columns of the rows that have one of `widths` numbers, and their line numbers.
+
+    Any other row is an error in `problems`, but for title rows above the first box. Short rows are filled
+    with zeros. `layout` names the columns in messages.
+    """
+    try:
+        lines = read_text(path).replace('"', "").splitlines()
+    except AerodetError as error:
+        problems.append(Problem.of(path, error))
+        lines = []
+    rows: list[list[float]] = []
+    numbers, titles = [], []
+    for number, line in enumerate(lines, 1):
+        separator = ";" if ";" in line else "\t" if "\t" in line.strip() else "," if "," in line else None
+        line = line.rstrip(",; \t")
+        if not line:
+            continue
+        fields = line.split(separator)
+        try:
+            values = list(map(float, fields))
+        except ValueError:
+            if not rows and sum(map(_is_number, fields)) == 0:
+                titles.append((number, len(fields)))
+            else:
+                bad = next(field for field in fields if not _is_number(field))
+                problems.append(
+                    Problem(path, number, f"{bad.strip()[:30]!r} is not a number; expected {layout}", True)
+                )
+            continue
+        if len(values) not in widths:
+            problems.append(Problem(path, number, f"has {len(values)} values; expected {layout}", True))
+            continue
+        rows.append(values[:keep] if len(values) >= keep else values + [0.0] * (keep - len(values)))
+        numbers.append(number)
+    for number, width in titles:
+        title = bool(rows) or (width > 1 and width in widths and len(titles) == 1)
+        problems.append(Problem(path, number, "title row, skipped" if title else f"expected {layout}", not title))
+    table, line_numbers = np.array(rows, float).reshape(-1, keep), np.array(numbers, int)
+    finite = np.abs(table).max(1, initial=0) < 1e9
+    report(problems, path, line_numbers[~finite], "holds NaN or a number beyond 1e9", error=True)
+    return table[finite], line_numbers[finite]
+
+
+def report(problems: list[Problem], path: Path, rows: np.ndarray, cause: str, error: bool = False) -> None:
+    problems.extend(Problem(path, row, cause, error) for row in rows.tolist())

@@ -1,0 +1,69 @@
+"""VisDrone2019-DET: a folder per split, with `images/` and `annotations/NAME.txt`."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from aerodet.datasets.formats.common import Reader, child, key_of, label_files, read_pairs, subfolders
+from aerodet.datasets.formats.rows import read_rows, report
+from aerodet.datasets.records import Kind, Problem, Record, Split
+from aerodet.errors import AerodetError
+from aerodet.images import list_images
+
+CLASSES = (
+    *("pedestrian", "people", "bicycle", "car", "van"),
+    *("truck", "tricycle", "awning-tricycle", "bus", "motor"),
+)
+_LAYOUT = "x,y,w,h,score,category,truncation,occlusion"
+_OTHERS = 11
+_SPLIT = re.compile(r"(?:visdrone\d*-det-)?(train|val|test-dev|test-challenge|test)", re.IGNORECASE)
+
+
+def _parse(path: Path, record: Record, problems: list[Problem]) -> np.ndarray:
+    table, rows = read_rows(path, _LAYOUT, (8,), 6, problems)
+    category = table[:, 5]
+    known = (category >= 0) & (category <= _OTHERS) & (category == category.round())
+    report(problems, path, rows[~known], "the category must be a whole number from 0 to 11", error=True)
+    report(
+        problems, path, rows[category == _OTHERS], "category 11 (others), which VisDrone does not score, left out"
+    )
+    keep = known & (category != _OTHERS)
+    table = table[keep]
+    record.boxes, record.labels = table[:, :4], table[:, 5].astype(np.int64) - 1
+    record.kinds = np.where(record.labels < 0, Kind.REGION, (table[:, 4] == 0) * Kind.IGNORED).astype(np.int8)
+    return rows[keep]
+
+
+def read(folder: Path) -> Split:
+    images, annotations = child(folder, "images"), child(folder, "annotations")
+    if images is None:
+        raise AerodetError(f"{folder}: has no images folder")
+    named = [(key_of(path, images), path) for path in list_images(images)]
+    return read_pairs(folder, CLASSES, named, annotations and label_files(annotations, ".txt"), _parse)
+
+
+def _split_folder(folder: Path) -> Path | None:
+    """`folder`, or its namesake inside it, which is what unzipping into a new folder gives."""
+    inner = child(folder, folder.name)
+    for place in (folder, inner):
+        if place and (annotations := child(place, "annotations")):
+            if any(entry.suffix.lower() == ".txt" for entry in annotations.iterdir()) and child(place, "images"):
+                return place
+        if place and folder.name.lower().startswith("visdrone") and child(place, "images"):
+            return None if child(place, "labels") and not child(place, "annotations") else place
+    return None
+
+
+def find(root: Path) -> dict[str, Reader]:
+    if place := _split_folder(root):
+        named = _SPLIT.fullmatch(root.name)
+        return {named[1].lower() if named else "all": partial(read, place)}
+    found: dict[str, Reader] = {}
+    for folder in subfolders(root):
+        if (named := _SPLIT.fullmatch(folder.name)) and (place := _split_folder(folder)):
+            if named[1].lower() in found:
+                raise AerodetError(f"{root}: holds two folders for the {named[1]} split; keep one")
+            found[named[1].lower()] = partial(read, place)
+    return found

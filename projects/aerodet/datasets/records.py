@@ -1,0 +1,117 @@
+"""What every reader yields."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+
+from aerodet.errors import AerodetError
+
+NO_CLASS = -1
+
+
+class Kind(IntEnum):
+    """What a labelled box is. Only an OBJECT is a training target; each protocol scores the rest its own way."""
+
+    OBJECT = 0
+    FLAWED = 1  # without area, outside the image or repeated; the official evaluators still count it
+    IGNORED = 2  # an object of its class that is flagged: ignore, uncertain or difficult
+    CROWD = 3  # COCO's `iscrowd`
+    REGION = 4  # an ignored region, of no class
+
+
+@dataclass
+class Record:
+    """One image. Boxes are (N, 4) float64 as x, y, w, h in its own pixels, exactly as the label file has them."""
+
+    name: str
+    path: Path
+    width: int
+    height: int
+    boxes: np.ndarray
+    labels: np.ndarray
+    kinds: np.ndarray
+    areas: np.ndarray | None = None  # where the file states them
+    id: int | str | None = None  # where the file states one
+
+    def select(self, keep: np.ndarray) -> "Record":
+        areas = None if self.areas is None else self.areas[keep]
+        return replace(self, boxes=self.boxes[keep], labels=self.labels[keep], kinds=self.kinds[keep], areas=areas)
+
+    def corners(self) -> np.ndarray:
+        """All boxes as x1, y1, x2, y2, cut to the image."""
+        corners = np.concatenate([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]], axis=1)
+        return corners.clip(0, [self.width, self.height] * 2)
+
+    def targets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Corners and labels of the objects."""
+        keep = self.kinds == Kind.OBJECT
+        return self.corners()[keep], self.labels[keep]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An error stops training and scoring. Anything else is handled as `cause` says, and reported."""
+
+    file: Path
+    row: int | None
+    cause: str
+    error: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.file}{'' if self.row is None else f', row {self.row}'}: {self.cause}"
+
+    @classmethod
+    def of(cls, file: Path, error: AerodetError) -> "Problem":
+        return cls(file, None, str(error).removeprefix(f"{file}: "), error=True)
+
+
+def raise_errors(problems: Sequence[Problem]) -> None:
+    errors = [problem for problem in problems if problem.error]
+    if errors:
+        more = f" (and {len(errors) - 1} more errors)" if len(errors) > 1 else ""
+        raise AerodetError(f"{errors[0]}{more}")
+
+
+def summarise(problems: Sequence[Problem]) -> list[str]:
+    """One line per cause, with its count and first places."""
+    by_cause = defaultdict(list)
+    for problem in problems:
+        by_cause[problem.cause].append(problem)
+    lines = []
+    for cause, same in by_cause.items():
+        places = [p.file.name + ("" if p.row is None else f" row {p.row}") for p in same[:3]]
+        lines.append(f"{len(same)} × {cause}: {', '.join(places)}{', …' if len(same) > 3 else ''}")
+    return lines
+
+
+@dataclass
+class Split:
+    source: Path
+    classes: tuple[str, ...]
+    records: list[Record]
+    problems: list[Problem] = field(default_factory=list)
+    labelled: bool = True
+
+    def class_counts(self) -> dict[str, int]:
+        labels = np.concatenate([np.empty(0, int), *(r.labels[r.kinds == Kind.OBJECT] for r in self.records)])
+        return dict(zip(self.classes, np.bincount(labels, minlength=len(self.classes)).tolist()))
+
+    def with_classes(self, classes: Sequence[str]) -> "Split":
+        """Numbered as in `classes`, matched by name. Objects of other classes are left out, and reported."""
+        classes = tuple(classes)
+        if classes == self.classes:
+            return self
+        # The last entry keeps NO_CLASS, which is -1, as it is.
+        renumber = np.array([classes.index(name) if name in classes else -2 for name in self.classes] + [NO_CLASS])
+        records, problems = [], list(self.problems)
+        for record in self.records:
+            labels = renumber[record.labels]
+            for label in record.labels[labels == -2]:
+                cause = f"'{self.classes[label]}' is not among the chosen classes, left out"
+                problems.append(Problem(record.path, None, cause))
+            records.append(replace(record, labels=labels).select(labels != -2))
+        return replace(self, classes=classes, records=records, problems=problems)

@@ -1,0 +1,16 @@
+from aerodet.engine.checkpoint_hook import RunCheckpointHook
+from aerodet.engine.ema import FusedEMA, UpdateEMAHook
+from aerodet.engine.loop import FittedTrainLoop
+from aerodet.engine.optim import SummingOptimizerConstructor
+from aerodet.engine.progress import ProgressHook
+from aerodet.engine.runner import AerodetRunner
+
+__all__ = [
+    "AerodetRunner",
+    "FittedTrainLoop",
+    "FusedEMA",
+    "ProgressHook",
+    "RunCheckpointHook",
+    "SummingOptimizerConstructor",
+    "UpdateEMAHook",
+]

@@ -1,0 +1,142 @@
+"""MMEngine's runner with aerodet's settings, checkpoints and CPU support."""
+
+import copy
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.dist import master_only
+from mmengine.logging import MMLogger
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner
+from mmyolo.registry import RUNNERS
+from torch import nn
+
+import aerodet
+from aerodet.allocator import reuse_freed_memory
+from aerodet.compat.distributed import start_process_group, wrap_on_cpu
+from aerodet.config import apply_settings
+from aerodet.engine.checkpoint import FORMAT_VERSION, class_names, read_checkpoint, require_fit, write_checkpoint
+from aerodet.engine.progress import say
+from aerodet.engine.run_folder import claim, latest_checkpoint
+from aerodet.errors import AerodetError
+
+
+@RUNNERS.register_module()
+class AerodetRunner(Runner):
+    _training = False
+    _resume: bool
+    _load_from: str | None
+
+    @classmethod
+    def from_cfg(cls, cfg: Config | dict) -> "AerodetRunner":
+        cfg = apply_settings(copy.deepcopy(cfg) if isinstance(cfg, Config) else Config(cfg))
+        object.__setattr__(cfg, "_format_python_code", False)  # yapf would take a second each time it is logged
+        return super().from_cfg(cfg)
+
+    @property
+    def network(self) -> nn.Module:
+        return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def setup_env(self, env_cfg: dict) -> None:
+        reuse_freed_memory()
+        start_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
+        super().setup_env(env_cfg)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        if "progress" in self.cfg.get("default_hooks", {}):
+            logger.handlers[0].setLevel(logging.ERROR)
+        return logger
+
+    def dump_config(self) -> None:
+        """Not before `train` has claimed the folder, and never for a test, which would replace the run's."""
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        model.train()  # MMYOLO freezes stages here, and DDP must see them frozen
+        if self.distributed and not torch.cuda.is_available():
+            return wrap_on_cpu(model, self.cfg.get("find_unused_parameters", False))
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def train(self) -> nn.Module:
+        with claim(Path(self.work_dir), self._resume, self._load_from):
+            super().dump_config()
+            self._training = True
+            try:
+                return super().train()
+            finally:
+                self._training = False
+
+    @master_only
+    def save_checkpoint(
+        self,
+        out_dir: str,
+        filename: str,
+        *args: Any,
+        save_optimizer: bool = True,
+        meta: dict | None = None,
+        **kwargs: Any,
+    ) -> bool:
+        """Without the optimizer the file holds the averaged weights alone. Broken weights are never saved."""
+        state = self.network.state_dict()
+        if (
+            not torch.stack([tensor.sum() for tensor in state.values() if tensor.is_floating_point()])
+            .isfinite()
+            .all()
+        ):
+            if self.train_loop.finished:
+                raise AerodetError("training ended with NaN weights, which are not saved; lower the learning rate")
+            return False
+        loop = {**self.train_loop.state_dict(), "iter": (meta or {}).get("iter", self.iter)}
+        checkpoint: dict[str, Any] = {"state_dict": state}
+        checkpoint["meta"] = {
+            **(meta or {}),
+            **loop,
+            "format_version": FORMAT_VERSION,
+            "aerodet_version": aerodet.__version__,
+            "config_name": Path(self.cfg.filename or "").stem,
+            "config_data": self.cfg.to_dict(),
+            "dataset_meta": self.train_dataloader.dataset.metainfo,
+            "seed": self.seed,
+        }
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        if save_optimizer:
+            checkpoint["optimizer"] = self.optim_wrapper.state_dict()
+        else:
+            checkpoint.pop("ema_state_dict", None)
+        write_checkpoint(Path(out_dir, filename), checkpoint)
+        return True
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
+        checkpoint = read_checkpoint(filename)
+        network = getattr(self.network, "module", self.network)  # inside test-time augmentation
+        require_fit(network, checkpoint, filename)
+        loader = self.train_dataloader if self._training else self.test_dataloader
+        trained, wanted = class_names(checkpoint), tuple(loader.dataset.metainfo["classes"])
+        if trained not in (None, wanted) and (self._resume or not self._training):
+            raise AerodetError(f"{filename}: was trained on the classes {trained}, but the config has {wanted}")
+        if network is self.network:
+            self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        network.load_state_dict(checkpoint["state_dict"], strict=False)
+        self._has_loaded = True
+        return checkpoint
+
+    def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:
+        checkpoint = self.load_checkpoint(filename)
+        meta = checkpoint["meta"]
+        if "optimizer" not in checkpoint or "format_version" not in meta:
+            raise AerodetError(f"{filename}: holds no aerodet training state; resume from the run's last.pth")
+        self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
+        self.train_loop.load_state_dict(meta)
+        self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
+        self.train_loop.sampler.seed = meta["seed"]
+        if self.rank == 0:
+            say(f"Resuming {filename} after {self.train_loop.epochs_done:.4g} epochs")
+
+    def load_or_resume(self) -> None:
+        if self._resume and self._load_from is None:  # `last_checkpoint` goes stale when a run is moved
+            self._load_from = latest_checkpoint(Path(self.work_dir))
+            self._resume = self._load_from is not None
+        super().load_or_resume()

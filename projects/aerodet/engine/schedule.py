@@ -1,0 +1,45 @@
+"""YOLOv8's schedule as a function of a run's progress, so that it fits runs of any length."""
+
+import math
+from dataclasses import dataclass
+
+SHAPES = {"linear": lambda progress: progress, "cosine": lambda progress: (1 - math.cos(math.pi * progress)) / 2}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`progress` runs from 0 to 1, and `step` counts batches from 0. docs/training.md explains each value."""
+
+    shape: str = "cosine"
+    final_lr_factor: float = 0.01
+    warmup_epochs: float = 3.0
+    warmup_min_steps: int = 100
+    warmup_max_share: float = 0.1
+    warmup_momentum: float = 0.8
+    warmup_bias_lr: float = 0.1
+    nominal_batch: int = 64
+    min_updates: int = 2000
+    close_mosaic_epochs: float = 10.0
+    close_mosaic_max_share: float = 0.2
+
+    def __post_init__(self) -> None:
+        if self.shape not in SHAPES:
+            raise ValueError(f"the schedule's shape must be one of {', '.join(SHAPES)}, not {self.shape!r}")
+
+    def lr_factor(self, progress: float) -> float:
+        return 1 + (self.final_lr_factor - 1) * SHAPES[self.shape](progress)
+
+    def warmth(self, step: int, steps_per_epoch: int, progress: float) -> float:
+        """0 at the start of warm-up, and 1 from its end."""
+        steps = max(self.warmup_epochs * steps_per_epoch, self.warmup_min_steps)
+        if not steps or not self.warmup_max_share:
+            return 1.0
+        return min(max(step / steps, progress / self.warmup_max_share), 1.0)
+
+    def accumulation(self, batch: int, total_steps: float, warmth: float) -> int:
+        """Batches per update: enough for the nominal batch, unless that leaves the run too few updates."""
+        full = max(min(round(self.nominal_batch / batch), int(total_steps // max(self.min_updates, 1))), 1)
+        return round(1 + (full - 1) * warmth)
+
+    def mosaic(self, progress: float, total_epochs: float) -> bool:
+        return progress < 1 - min(self.close_mosaic_epochs / total_epochs, self.close_mosaic_max_share) - 1e-9

@@ -1,0 +1,1 @@
+"""Scoring, in NumPy. Only `metric` imports PyTorch."""

@@ -1,0 +1,32 @@
+"""Scores as text tables."""
+
+import math
+from collections.abc import Sequence
+
+from aerodet.evaluation.scoring import Scores
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.4f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(row[1:], widths[1:]))])
+        for row in cells
+    )
+
+
+def format_scores(scores: Scores) -> str:
+    columns = scores.per_class
+    rows: list[list[object]] = [["all", sum(scores.objects.values()), *(scores.overall[key] for key in columns)]]
+    rows += [
+        [name, count, *(values[name] for values in columns.values())] for name, count in scores.objects.items()
+    ]
+    text = f"Protocol: {scores.protocol}\n{table(['class', 'objects', *columns], rows)}"
+    rest = [f"{key} {_cell(value)}" for key, value in scores.overall.items() if key not in columns]
+    return "\n".join([text, *("  ".join(rest[start : start + 6]) for start in range(0, len(rest), 6))])

@@ -1,0 +1,168 @@
+"""A protocol applied to truths and detections."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from aerodet.datasets.records import Kind, Record
+from aerodet.evaluation.curves import Curve, against_score, best_f1_step
+from aerodet.evaluation.matching import Pairs, firsts, greedy, overlapping
+from aerodet.evaluation.protocols import Protocol, get_protocol
+from aerodet.evaluation.regions import outside_regions
+from aerodet.evaluation.tables import Detections, Found, Truths, rank_within, stable_order
+
+
+@dataclass
+class Scores:
+    """`overall` has the official evaluator's keys. A size bin without truths is NaN."""
+
+    protocol: str
+    overall: dict[str, float] = field(default_factory=dict)
+    per_class: dict[str, dict[str, float]] = field(default_factory=dict)  # column, then class name
+    objects: dict[str, int] = field(default_factory=dict)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self.overall, **{f"{column}_per_class": values for column, values in self.per_class.items()}}
+
+
+class Evaluation:
+    """Detections are held class by class and best first, the order of both matching and the curves."""
+
+    def __init__(
+        self, protocol: Protocol, records: Sequence[Record], detections: Sequence[Detections], classes: int
+    ) -> None:
+        self.protocol, self.classes = protocol, classes
+        truths, found = Truths.of(records), Found.of(detections)
+        keep = np.isin(truths.kinds, (Kind.OBJECT, Kind.FLAWED, *protocol.ignored_kinds))
+        if protocol.drop_in_regions:
+            keep &= outside_regions(truths, records)
+            found = found.take(outside_regions(found, records))
+        self.truths = truths.take(keep)
+
+        order = np.argsort(-found.scores, kind="stable")
+        if protocol.limit_per == "file":
+            ranks = rank_within(found.images)[order]
+        else:
+            ranks = rank_within((found.groups(classes) if protocol.limit_per == "class" else found.images)[order])
+        order, ranks = order[ranks < protocol.limit], ranks[ranks < protocol.limit]
+        by_class = stable_order(found.labels[order])
+        self.found, self.ranks = found.take(order[by_class]), ranks[by_class]
+        self.bounds = np.searchsorted(self.found.labels, np.arange(classes + 1))
+        self.flagged = np.isin(self.truths.kinds, protocol.ignored_kinds)
+        self._find_pairs()
+
+    def _find_pairs(self) -> None:
+        protocol, truths = self.protocol, self.truths
+        pairs = overlapping(self.found, self.found.groups(self.classes), truths, truths.groups(self.classes))
+        reusable = np.isin(truths.kinds, protocol.reusable_kinds)[pairs.truth]
+        pairs = pairs._replace(iou=np.where(reusable, pairs.iod, pairs.iou))
+        if protocol.excuse_inside_any_ignored:  # in the evaluator's own arithmetic
+            ratio = truths.areas[pairs.truth] / self.found.areas[pairs.found]
+            self.inside = pairs._replace(iod=pairs.iou / (1 + pairs.iou) * (1 + ratio))
+        pairs = pairs.take(pairs.iou >= min(protocol.thresholds))
+        tie = -pairs.truth if protocol.ties == "last" else pairs.truth
+        pairs = pairs.take(np.lexsort((tie, -pairs.iou, pairs.found)))
+        self.pairs = pairs.take(firsts(pairs.found)) if protocol.nominate_only else pairs
+
+    def regular(self, areas: tuple[float, float]) -> np.ndarray:
+        return ~self.flagged & (self.truths.areas >= areas[0]) & (self.truths.areas <= areas[1])
+
+    def truth_counts(self, areas: tuple[float, float]) -> np.ndarray:
+        counted = self.regular(areas) | (self.flagged & self.protocol.ignored_count_as_truths)
+        return np.bincount(self.truths.labels[counted], minlength=self.classes)
+
+    def matches(self, areas: tuple[float, float], limit: int, thresholds: Sequence[float]) -> list[Pairs]:
+        """The matched pairs at each threshold, ignored truths included."""
+        pairs = self.pairs.take(self.ranks[self.pairs.found] < limit)
+        pairs = pairs.take(np.argsort(2 * pairs.found + ~self.regular(areas)[pairs.truth], kind="stable"))
+        # A reusable truth is a different one to each detection.
+        reusable = np.isin(self.truths.kinds, self.protocol.reusable_kinds)[pairs.truth]
+        identity = np.where(reusable, len(self.truths) + reusable.cumsum(), pairs.truth)
+        close = [np.flatnonzero(pairs.iou >= threshold) for threshold in thresholds]
+        return [pairs.take(rows[greedy(pairs.found[rows], identity[rows])]) for rows in close]
+
+    def curves(self, areas: tuple[float, float]) -> list[dict[int, Curve]]:
+        """For each threshold, the curve of each class that has truths."""
+        protocol, regular, totals = self.protocol, self.regular(areas), self.truth_counts(areas)
+        in_bin = (self.found.areas >= areas[0]) & (self.found.areas <= areas[1])
+        result = []
+        for threshold, matched in zip(
+            protocol.thresholds, self.matches(areas, protocol.limit, protocol.thresholds)
+        ):
+            counted = in_bin.copy()
+            if protocol.excuse_inside_any_ignored:
+                counted[self.inside.found[(self.inside.iod >= threshold) & ~regular[self.inside.truth]]] = False
+            counted[matched.found] = true = regular[matched.truth]
+            hits = np.sort(matched.found[true])
+            before = np.zeros(len(counted) + 1, np.int32)
+            np.cumsum(counted, out=before[1:])
+            places, starts, cuts = before[hits + 1], before[self.bounds], np.searchsorted(hits, self.bounds)
+            result.append(
+                {
+                    c: Curve(
+                        places[cuts[c] : cuts[c + 1]] - starts[c], int(starts[c + 1] - starts[c]), int(totals[c])
+                    )
+                    for c in np.flatnonzero(totals).tolist()
+                }
+            )
+        return result
+
+    def mean_recall(self, limit: int) -> np.ndarray:
+        """Of each class that has truths, over the thresholds, with `limit` detections."""
+        whole, thresholds = self.protocol.whole, self.protocol.thresholds
+        truth = np.concatenate([matched.truth for matched in self.matches(whole, limit, thresholds)])
+        hits = np.bincount(self.truths.labels[truth[self.regular(whole)[truth]]], minlength=self.classes)
+        totals = self.truth_counts(whole)
+        return hits[totals > 0] / totals[totals > 0] / len(thresholds)
+
+    def against_score(self, curves: dict[int, Curve]) -> np.ndarray:
+        """(classes, 3, 1000), for a protocol that excuses nothing."""
+        scores = np.split(self.found.scores, self.bounds[1:-1])
+        return np.array([against_score(curve, scores[c]) for c, curve in curves.items()]).reshape(-1, 3, 1000)
+
+    def class_weights(self) -> np.ndarray:
+        if not self.protocol.weight_by_images:
+            return np.ones(self.classes)
+        return np.bincount(np.unique(self.truths.groups(self.classes)) % self.classes, minlength=self.classes)
+
+
+def _mean(values: Any, weights: np.ndarray) -> float:
+    return float(np.average(values, weights=weights)) if len(weights) else float("nan")
+
+
+def score(
+    protocol_name: str, records: Sequence[Record], detections: Sequence[Detections], classes: Sequence[str]
+) -> Scores:
+    """`detections` holds one entry per record, with labels that index `classes`."""
+    protocol = get_protocol(protocol_name)
+    evaluation = Evaluation(protocol, records, detections, len(classes))
+    scores, class_weights = Scores(protocol.name), evaluation.class_weights()
+    percents = [round(100 * threshold) for threshold in protocol.thresholds]
+    named = percents if protocol.report_each_threshold else [50, 75]
+    for size, areas in {"": protocol.whole, **protocol.size_bins}.items():
+        curves = evaluation.curves(areas)
+        present = list(curves[0])
+        weights = class_weights[present]
+        ap = np.array([[protocol.area_under(curve) for curve in row.values()] for row in curves])
+        columns = {} if protocol.report_each_threshold else {"AP": ap.mean(0)}
+        columns |= {f"AP{percent}": ap[percents.index(percent)] for percent in named}
+        recall = np.array([[curve.final_recall for curve in row.values()] for row in curves]).mean(0)
+        if size and protocol.report_each_threshold:
+            scores.overall |= {f"{key}_{size}": _mean(values, weights) for key, values in columns.items()}
+        elif size:
+            for key, values in zip(protocol.bin_keys, (ap.mean(0), recall)):
+                scores.overall[key.format(size)] = _mean(values, weights)
+        else:
+            if protocol.report_f1:
+                by_score = evaluation.against_score(curves[0])
+                step = best_f1_step(by_score[:, 2].mean(0)) if present else 0
+                columns |= dict(zip(("precision", "recall", "F1"), by_score[:, :, step].T))
+            names = [classes[c] for c in present]
+            scores.objects = {name: curve.truths for name, curve in zip(names, curves[0].values())}
+            scores.per_class = {key: dict(zip(names, values.tolist())) for key, values in columns.items()}
+            for limit in protocol.recall_limits:
+                columns[f"AR{limit}"] = recall if limit == protocol.limit else evaluation.mean_recall(limit)
+            scores.overall |= {key: _mean(values, weights) for key, values in columns.items()}
+    return scores

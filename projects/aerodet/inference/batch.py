@@ -1,0 +1,78 @@
+"""Detecting on many files."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from aerodet.datasets.formats.visdrone import CLASSES as VISDRONE_CLASSES
+from aerodet.errors import AerodetError
+from aerodet.files import write_text
+from aerodet.images import list_images, read_image, write_image
+from aerodet.inference.drawing import annotate
+
+if TYPE_CHECKING:
+    from aerodet.inference.detector import Detector, Result
+
+
+def plan(sources: Sequence[Path], out: Path) -> dict[Path, str]:
+    """Each image, with a name for its outputs that no other has."""
+    out = out.resolve()
+    images: list[Path] = []
+    for source in sources:
+        if not source.exists():
+            raise AerodetError(f"{source}: no such file or folder")
+        source = Path(os.path.abspath(source))
+        found = list_images(source) if source.is_dir() else [source]
+        if out == source.resolve() or any(image.parent.resolve() == out for image in found[:1]):
+            raise AerodetError(f"{out}: holds the source images; choose another --out")
+        if out in source.resolve().parents and source.resolve().relative_to(out).parts[0] in (
+            "pictures",
+            "results",
+        ):
+            raise AerodetError(f"{source}: the outputs would overwrite it; choose another --out")
+        if source.resolve() in out.parents:  # not our own pictures from last time
+            found = [image for image in found if out / "pictures" not in image.resolve().parents]
+        if not found:
+            raise AerodetError(f"{source}: holds no images")
+        images += found
+    base = Path(os.path.commonpath([image.parent for image in images]))
+    names: dict[Path, str] = {}
+    used: set[str] = set()
+    for image in dict.fromkeys(images):
+        name = image.relative_to(base).with_suffix("").as_posix()
+        while name.lower() in used:
+            name += f"_{image.suffix[1:]}"
+        used.add(name.lower())
+        names[image] = name
+    return names
+
+
+def visdrone_rows(result: "Result", classes: Sequence[str]) -> str:
+    """Categories are VisDrone's own if it has all of `classes`, and else count through `classes` from 1."""
+    numbering = VISDRONE_CLASSES if set(classes) <= set(VISDRONE_CLASSES) else classes
+    return "".join(
+        f"{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f},{score:.6f},{numbering.index(name) + 1},-1,-1\n"
+        for (x1, y1, x2, y2), score, name in zip(result.boxes.tolist(), result.scores.tolist(), result.names)
+    )
+
+
+def detect_files(
+    detector: "Detector", names: dict[Path, str], out: Path, on_error: Callable[[AerodetError], None]
+) -> tuple[int, int]:
+    """Write `pictures/NAME.jpg` and `results/NAME.txt`; return the numbers of images done and of objects."""
+    done = objects = 0
+    for path, name in tqdm(names.items(), unit="image", disable=None, leave=False):
+        try:
+            image = read_image(path)
+        except AerodetError as error:
+            on_error(error)
+            continue
+        result = detector(image)
+        write_text(out / "results" / f"{name}.txt", visdrone_rows(result, detector.classes))
+        picture = annotate(image, result.boxes, result.labels, detector.classes, result.scores)
+        write_image(out / "pictures" / f"{name}.jpg", picture)
+        done, objects = done + 1, objects + len(result.scores)
+    return done, objects

@@ -1,0 +1,69 @@
+"""Annotated pictures that stay readable with hundreds of tiny boxes."""
+
+import colorsys
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+_MIN_LONG_SIDE = 1280
+_MAX_CAPTIONS = 25
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_DISTINCT = [
+    *((255, 48, 48), (255, 150, 0), (255, 0, 220), (0, 255, 80), (0, 225, 255)),
+    *((255, 240, 0), (160, 110, 255), (255, 170, 200), (50, 110, 255), (255, 255, 255)),
+]
+
+
+def palette(count: int) -> list[tuple[int, ...]]:
+    """Bright RGB colours."""
+    more = (
+        colorsys.hsv_to_rgb(index * 0.618 % 1, 0.5 + index % 2 / 2, 1) for index in range(len(_DISTINCT), count)
+    )
+    return [*_DISTINCT, *(tuple(round(255 * value) for value in rgb) for rgb in more)][:count]
+
+
+def _legend(entries: Sequence[tuple[str, Sequence[int]]], width: int, scale: float) -> np.ndarray:
+    line, x, row, places = round(44 * scale), 0, 0, []
+    for text, _ in entries:
+        length = cv2.getTextSize(text, _FONT, scale, 1)[0][0] + 2 * line
+        if x and x + length > width:
+            x, row = 0, row + 1
+        places.append((x + line // 4, row * line))
+        x += length
+    strip = np.full(((row + 1) * line, width, 3), 24, np.uint8)
+    for (text, colour), (x, y) in zip(entries, places):
+        cv2.rectangle(strip, (x, y + line // 4), (x + line // 2, y + 3 * line // 4), colour, -1)
+        cv2.putText(strip, text, (x + 3 * line // 4, y + 3 * line // 4), _FONT, scale, (240,) * 3, 1, cv2.LINE_AA)
+    return strip
+
+
+def annotate(
+    image: np.ndarray,
+    corners: np.ndarray,
+    labels: np.ndarray,
+    names: Sequence[str],
+    scores: np.ndarray | None = None,
+) -> np.ndarray:
+    """A copy with thin boxes, coloured by class, above a legend that counts them.
+
+    Small images are enlarged. Captions appear only where there are few boxes, as they would hide the rest.
+    """
+    zoom = max(_MIN_LONG_SIDE // max(image.shape[:2]), 1)
+    picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
+    colours = [rgb[::-1] for rgb in palette(len(names))]
+    scale = min(max(picture.shape[1] / 2400, 0.45), 4.0)
+    for index in reversed(range(len(labels))):  # the best on top
+        x1, y1, x2, y2 = (corners[index] * zoom).round().astype(int).tolist()
+        colour = colours[labels[index]]
+        thickness = 2 if min(x2 - x1, y2 - y1) >= 24 else 1
+        cv2.rectangle(picture, (x1 - 1, y1 - 1), (x2, y2), colour, thickness)
+        if len(labels) <= _MAX_CAPTIONS:
+            text = names[labels[index]] + ("" if scores is None else f" {scores[index]:.2f}")
+            (w, h), below = cv2.getTextSize(text, _FONT, scale * 0.8, 1)
+            x, y = max(min(x1 - 1, picture.shape[1] - w), 0), max(y1 - 2, h + below)
+            cv2.rectangle(picture, (x, y - h - below), (x + w, y), colour, -1)
+            cv2.putText(picture, text, (x, y - below), _FONT, scale * 0.8, (0, 0, 0), 1, cv2.LINE_AA)
+    counts = np.bincount(labels, minlength=len(names))
+    entries = [(f"{name} {count}", colour) for name, count, colour in zip(names, counts, colours) if count]
+    return np.concatenate([picture, _legend(entries or [("nothing found", (24,) * 3)], picture.shape[1], scale)])

@@ -1,0 +1,22 @@
+from aerodet.models.assigners.task_aligned import SparseTaskAlignedAssigner
+from aerodet.models.backbones.csp_darknet import ModularCSPDarknet
+from aerodet.models.detector import AerodetDetector
+from aerodet.models.heads.sparse_head import SparseYOLOv8Head
+from aerodet.models.layers.c2f import WPFA, C2f
+from aerodet.models.layers.mfea import MFEA
+from aerodet.models.layers.rfa_conv import RFAConv
+from aerodet.models.losses.infl_ciou import INFLCIoULoss
+from aerodet.models.necks.esfd import ESFD
+
+__all__ = [
+    "ESFD",
+    "MFEA",
+    "WPFA",
+    "AerodetDetector",
+    "C2f",
+    "INFLCIoULoss",
+    "ModularCSPDarknet",
+    "RFAConv",
+    "SparseTaskAlignedAssigner",
+    "SparseYOLOv8Head",
+]

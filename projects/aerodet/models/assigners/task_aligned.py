@@ -1,0 +1,127 @@
+"""Task-aligned label assignment over the points inside each box, never over boxes × points.
+
+B images, P points an image, K classes, G boxes in the whole batch, N positives. A *slot* is image·P + point.
+"""
+
+from typing import NamedTuple
+
+import torch
+from mmyolo.registry import TASK_UTILS
+from torch import Tensor, nn
+
+from aerodet.ops.boxes import ciou, iou
+from aerodet.ops.grid import Grid
+
+PAIRS_AT_ONCE = 1 << 18  # bounds memory however many and however large the boxes are
+_LOW_BITS = (1 << 32) - 1
+
+
+class Truths(NamedTuple):
+    images: Tensor  # (G,)
+    labels: Tensor  # (G,)
+    boxes: Tensor  # (G, 4)
+
+
+class Positives(NamedTuple):
+    slots: Tensor  # (N,) rising
+    truths: Tensor  # (N,) index of each one's box
+    scores: Tensor  # (N,) the target of that box's class
+
+
+def _bits(values: Tensor) -> Tensor:
+    """Integers that sort as the non-negative float32 `values` do."""
+    return values.view(torch.int32).long()
+
+
+@TASK_UTILS.register_module()
+class SparseTaskAlignedAssigner(nn.Module):
+    """The rule and the arguments of MMYOLO's `BatchTaskAlignedAssigner`.
+
+    Each box claims the `topk` points inside it with the highest non-zero score^alpha · overlap^beta. A point
+    claimed twice goes to the box, of all that contain it, that its prediction overlaps most.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        topk: int = 10,
+        alpha: float = 0.5,
+        beta: float = 6.0,
+        eps: float = 1e-9,
+        use_ciou: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_classes, self.topk, self.alpha, self.beta = num_classes, topk, alpha, beta
+        self.eps, self.use_ciou = eps, use_ciou
+
+    @torch.no_grad()
+    def match(self, pred_boxes: Tensor, pred_scores: Tensor, grid: Grid, truths: Truths) -> Positives:
+        """`pred_boxes` is (B, P, 4) in pixels, and `pred_scores` (B, P, K) holds probabilities."""
+        points_per_image = pred_scores.shape[1]
+        boxes, scores = pred_boxes.float().flatten(0, 1), pred_scores.flatten()
+        truth_boxes = truths.boxes.float()
+
+        def measure(slot: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+            pair = boxes.index_select(0, slot), truth_boxes.index_select(0, truth)
+            overlap = (ciou if self.use_ciou else iou)(*pair).clamp(min=0)
+            score = scores[slot * self.num_classes + truths.labels[truth]].float()
+            return score.pow(self.alpha) * overlap.pow(self.beta), overlap
+
+        # Per slot: the number of claims, one claimant, and the best overlap packed with the first box to reach it.
+        claims, claimant, closest = torch.zeros(3, len(boxes), dtype=torch.long, device=boxes.device)
+        for start, end in self._chunks(grid.count_inside(truth_boxes)):
+            truth, point = grid.points_inside(truth_boxes[start:end])
+            truth += start
+            slot = truths.images[truth] * points_per_image + point
+            metric, overlap = measure(slot, truth)
+            live = (metric > 0).nonzero()[:, 0]
+            slot, truth, metric, overlap = slot[live], truth[live], metric[live], overlap[live]
+            closest.scatter_reduce_(0, slot, (_bits(overlap) << 32) + (_LOW_BITS - truth), "amax")
+            order = torch.sort((truth << 32) - _bits(metric), stable=True).indices
+            rank = torch.arange(len(truth), device=truth.device) - torch.searchsorted(truth, truth)
+            top = order[rank < self.topk]
+            claims.index_add_(0, slot[top], torch.ones_like(top))
+            claimant[slot[top]] = truth[top]
+
+        slot = claims.nonzero()[:, 0]
+        truth = torch.where(claims[slot] > 1, _LOW_BITS - (closest[slot] & _LOW_BITS), claimant[slot])
+        metric, overlap = measure(slot, truth)
+        best_metric, best_overlap = (
+            values.new_zeros(len(truth_boxes)).scatter_reduce_(0, truth, values, "amax")[truth]
+            for values in (metric, overlap)
+        )
+        return Positives(slot, truth, metric * best_overlap / (best_metric + self.eps))
+
+    @staticmethod
+    def _chunks(counts: Tensor) -> list[tuple[int, int]]:
+        sizes = (counts.cumsum(0) // PAIRS_AT_ONCE).unique_consecutive(return_counts=True)[1]
+        ends = sizes.cumsum(0).tolist()
+        return list(zip([0, *ends], ends))
+
+    @torch.no_grad()
+    def forward(
+        self,
+        pred_bboxes: Tensor,
+        pred_scores: Tensor,
+        priors: Tensor,
+        gt_labels: Tensor,
+        gt_bboxes: Tensor,
+        pad_bbox_flag: Tensor,
+    ) -> dict[str, Tensor]:
+        """The dense interface that MMYOLO's own `YOLOv8Head` calls."""
+        real = pad_bbox_flag[..., 0] > 0
+        truths = Truths(real.nonzero()[:, 0], gt_labels[real][:, 0].long(), gt_bboxes[real])
+        slots, truth, scores = self.match(pred_bboxes, pred_scores, Grid.from_priors(priors), truths)
+        shape = pred_scores.shape[:2]
+        labels = slots.new_full((shape.numel(),), self.num_classes)
+        labels[slots] = truths.labels[truth]
+        boxes = gt_bboxes.new_zeros(shape.numel(), 4)
+        boxes[slots] = truths.boxes[truth]
+        targets = scores.new_zeros(shape.numel(), self.num_classes)
+        targets[slots, labels[slots]] = scores
+        return dict(
+            assigned_labels=labels.view(shape),
+            assigned_bboxes=boxes.view(*shape, 4),
+            assigned_scores=targets.view(*shape, -1),
+            fg_mask_pre_prior=(labels < self.num_classes).view(shape),
+        )

@@ -1,0 +1,39 @@
+"""YOLOv8's backbone with a choice of block in each stage."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mmyolo.models.backbones import YOLOv8CSPDarknet
+from mmyolo.registry import MODELS
+from torch import nn
+
+from aerodet.errors import AerodetError
+
+
+@MODELS.register_module()
+class ModularCSPDarknet(YOLOv8CSPDarknet):
+    """`blocks` lists C2f variants with the stages (1 to 4) that use them: `dict(type="WPFA", stages=(1, 2))`."""
+
+    def __init__(self, blocks: Sequence[dict] = (), **kwargs: Any) -> None:
+        self.block_cfgs: dict[int, dict] = {}
+        for block in blocks:
+            cfg = dict(block)
+            for stage in cfg.pop("stages", (1, 2, 3, 4)):
+                if stage not in (1, 2, 3, 4) or stage in self.block_cfgs:
+                    raise AerodetError(f"backbone blocks: stage {stage} is named twice, or is not one of 1 to 4")
+                self.block_cfgs[stage] = cfg
+        super().__init__(**kwargs)
+
+    def build_stage_layer(self, stage_idx: int, setting: list) -> list[nn.Module]:
+        layers = super().build_stage_layer(stage_idx, setting)
+        stock = layers[1]
+        args = dict(
+            in_channels=stock.main_conv.in_channels,
+            out_channels=stock.final_conv.out_channels,
+            num_blocks=len(stock.blocks),
+            add_identity=stock.blocks[0].add_identity,
+            norm_cfg=self.norm_cfg,
+            act_cfg=self.act_cfg,
+        )
+        layers[1] = MODELS.build({**args, **self.block_cfgs.get(stage_idx + 1, {"type": "C2f"})})
+        return layers

@@ -1,0 +1,20 @@
+"""MMYOLO's detector in channels-last memory."""
+
+from typing import Any
+
+import torch
+from mmyolo.models.detectors import YOLODetector
+from mmyolo.registry import MODELS
+from torch import Tensor
+
+
+@MODELS.register_module()
+class AerodetDetector(YOLODetector):
+    def __init__(self, *args: Any, use_syncbn: bool = True, **kwargs: Any) -> None:
+        super().__init__(
+            *args, use_syncbn=use_syncbn and torch.cuda.is_available(), **kwargs
+        )  # SyncBN is GPU-only
+        self.to(memory_format=torch.channels_last)
+
+    def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
+        return super().extract_feat(batch_inputs.contiguous(memory_format=torch.channels_last))

@@ -1,0 +1,67 @@
+"""Receptive-field attention convolution (Zhang et al., 2023), the core of PTCDet's WPFA.
+
+C input channels, T = k² taps. The T·C wide parameters are ordered tap by tap: channel c of tap t is t·C + c.
+"""
+
+import math
+
+import torch
+from mmcv.cnn import ConvModule
+from mmyolo.registry import MODELS
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from aerodet.models.layers.defaults import ACT, NORM
+
+
+@MODELS.register_module()
+class RFAConv(nn.Module):
+    """`project(softmax over taps of (attention · avgpool(x)) · ReLU(BN(depthwise(x))))`"""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: int = 3, norm_cfg: dict = NORM, act_cfg: dict = ACT
+    ) -> None:
+        super().__init__()
+        self.taps = kernel_size**2
+        wide, padding = self.taps * in_channels, kernel_size // 2
+        self.pool = nn.AvgPool2d(kernel_size, stride=1, padding=padding)
+        # The grouped 1×1 convolution from C to T·C channels is one factor per tap and channel.
+        self.attention = nn.Parameter(torch.empty(self.taps, in_channels).uniform_(-1, 1))
+        self.features = ConvModule(wide, wide, kernel_size, padding=padding, groups=wide, norm_cfg=norm_cfg)
+        self.project = ConvModule(wide, out_channels, 1, norm_cfg=norm_cfg, act_cfg=act_cfg)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.contiguous(memory_format=torch.channels_last)
+        sliceable = type(self.features.norm) in (nn.BatchNorm2d, nn.Identity)
+        return self.by_tap(x) if sliceable and x.device.type == "cpu" else self.at_once(x)
+
+    def at_once(self, x: Tensor) -> Tensor:
+        """Few, wide kernels: for GPUs, and one exchange between ranks under SyncBN."""
+        weights = (self.pool(x).permute(0, 2, 3, 1).unsqueeze(3) * self.attention).softmax(3)
+        features = self.features(torch.cat([x] * self.taps, dim=1))
+        return self.project(features * weights.flatten(3).permute(0, 3, 1, 2).to(features.dtype))
+
+    def by_tap(self, x: Tensor) -> Tensor:
+        """No tensor is wider than the input, so a CPU works in its caches."""
+        pooled = self.pool(x)
+        factors = (self.attention * math.log2(math.e)).to(pooled.dtype)[..., None, None]  # exp2 is thrice as fast
+        with torch.no_grad():
+            shift = -torch.maximum(pooled * factors.amax(0), pooled * factors.amin(0))
+        weights = [torch.addcmul(shift, pooled, factor).exp2_() for factor in factors]
+        share = sum(weights[1:], weights[0]).reciprocal()
+        kernels = self.project.conv.weight.chunk(self.taps, dim=1)
+        bias, total = self.project.conv.bias, None
+        for tap, (weight, kernel) in enumerate(zip(weights, kernels)):
+            term = F.conv2d(self._tap_features(x, tap) * weight * share, kernel, bias if tap == 0 else None)
+            total = term if total is None else total.add_(term)
+        return self.project.activate(self.project.norm(total))
+
+    def _tap_features(self, x: Tensor, tap: int) -> Tensor:
+        conv, norm, channels = self.features.conv, self.features.norm, x.shape[1]
+        own = slice(tap * channels, (tap + 1) * channels)
+        bias = None if conv.bias is None else conv.bias[own]
+        y = F.conv2d(x, conv.weight[own], bias, padding=conv.padding, groups=channels)
+        if isinstance(norm, nn.BatchNorm2d):
+            statistics = (getattr(norm, name)[own] for name in ("running_mean", "running_var", "weight", "bias"))
+            y = F.batch_norm(y, *statistics, training=norm.training, momentum=norm.momentum or 0, eps=norm.eps)
+        return y.relu_()

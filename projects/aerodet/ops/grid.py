@@ -1,0 +1,50 @@
+"""The points of a feature pyramid: cell centres, numbered level by level and row by row."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+class Grid:
+    def __init__(self, sizes: Sequence[Sequence[int]], strides: Sequence[float], device: torch.device) -> None:
+        """`sizes` holds each level's height and width."""
+        self.strides = torch.tensor(strides, dtype=torch.float32, device=device)
+        self.heights, self.widths = torch.tensor([tuple(size) for size in sizes], device=device).unbind(1)
+        counts = self.heights * self.widths
+        self.starts = counts.cumsum(0) - counts
+
+    @classmethod
+    def from_priors(cls, priors: Tensor) -> "Grid":
+        """From the (P, 4) rows x, y, stride, stride of MMDetection's point generator."""
+        strides, counts = priors[:, 2].unique_consecutive(return_counts=True)
+        last = priors[counts.cumsum(0) - 1, :2].float()
+        sizes = (last / strides[:, None]).ceil().long().flip(1)
+        return cls(sizes.tolist(), strides.tolist(), priors.device)
+
+    def locate(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The (N, 2) pixel positions and (N, 1) strides of numbered points."""
+        level = torch.bucketize(points, self.starts, right=True) - 1
+        cell, width, stride = points - self.starts[level], self.widths[level], self.strides[level, None]
+        return (torch.stack([cell % width, cell // width], dim=1) + 0.5) * stride, stride
+
+    def _windows(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """First cell and extent, both (boxes, levels, 2) as x, y, of the points strictly inside each box."""
+        cells = boxes[:, None] / self.strides[:, None] - 0.5
+        first = (cells[..., :2].floor().long() + 1).clamp(min=0)
+        end = torch.minimum(cells[..., 2:].ceil().long(), torch.stack([self.widths, self.heights], dim=1))
+        return first, (end - first).clamp(min=0)
+
+    def count_inside(self, boxes: Tensor) -> Tensor:
+        return self._windows(boxes)[1].prod(-1).sum(-1)
+
+    def points_inside(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Every (box, point) pair with the point strictly inside the box, in order, by arithmetic alone."""
+        first, extent = self._windows(boxes)
+        corner = (self.starts + first[..., 1] * self.widths + first[..., 0]).flatten()
+        counts = extent.prod(-1).flatten()
+        window = torch.repeat_interleave(counts)
+        step = torch.arange(len(window), device=boxes.device) - (counts.cumsum(0) - counts)[window]
+        columns = extent[..., 0].flatten()[window]
+        gap = (self.widths - extent[..., 0]).flatten()[window]
+        return window // len(self.strides), corner[window] + step + step // columns * gap

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Sets up .venv with pip, then runs the demo or the tests. PYTHON chooses the interpreter.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+case "${1:-}" in
+  demo | test | setup) ;;
+  *) echo "usage: $0 demo|test|setup [arguments]" >&2; exit 2 ;;
+esac
+
+if [ ! -x .venv/bin/pip ]; then
+  for python in ${PYTHON:-python3 python3.12 python3.11 python3.10 python}; do
+    "$python" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))' 2>/dev/null && break
+    python=
+  done
+  [ -n "$python" ] || { echo "aerodet needs Python 3.10 to 3.12; name one with PYTHON=..." >&2; exit 1; }
+  "$python" -m venv .venv
+fi
+
+wanted=$(pwd; cat setup.py requirements/*.txt)
+if [ "$wanted" != "$(cat .venv/installed 2>/dev/null)" ]; then
+  .venv/bin/python -m pip install -e '.[tests]'
+  # MMEngine asks for the OpenCV build that needs libGL, which servers often lack.
+  .venv/bin/python -c 'import cv2' 2>/dev/null ||
+    .venv/bin/python -m pip install --force-reinstall --no-deps opencv-python-headless
+  echo "$wanted" >.venv/installed
+fi
+
+export PATH="$PWD/.venv/bin:$PATH"
+case "$1" in
+  demo) exec aerodet demo "${@:2}" ;;
+  test) exec python -m pytest "${@:2}" ;;
+esac
