@@ -26,7 +26,7 @@ env_cfg = dict(
     dist_cfg=dict(backend="nccl"),  # gloo takes its place without a GPU
 )
 visualizer = dict(type="mmdet.DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
-log_processor = dict(type="LogProcessor", window_size=10, by_epoch=True)
+log_processor = dict(window_size=10, by_epoch=True)
 log_level = "INFO"
 randomness = dict(seed=0)
 load_from = None

@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import TINY
+from mmengine.registry import init_default_scope
+
+from aerodet.datasets.synthetic import write_scenes
+from aerodet.engine.jobs import train
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _seed_and_scope():
+    torch.manual_seed(0)
+    init_default_scope("mmyolo")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("AERODET_TEST_DATA"):
+        pytest.skip("set AERODET_TEST_DATA to the folder with real VisDrone files and reference scores")
+    return Path(os.environ["AERODET_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """8 training and 5 validation scenes. Tests must not change them."""
+    root = tmp_path_factory.mktemp("scenes")
+    write_scenes(root, train=8, val=5, width=96, height=64)
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """The last checkpoint of a short run on `scenes`."""
+    folder = tmp_path_factory.mktemp("trained")
+    train("ptcdet_n_demo", folder, data_root=scenes, epochs=20, **TINY)
+    return folder / "last.pth"

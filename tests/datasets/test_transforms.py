@@ -1,0 +1,84 @@
+import os
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import write
+from mmyolo.registry import DATASETS
+
+from aerodet.datasets.sampler import Ticket
+
+BOXES = [(20, 30, 60, 40), (120, 20, 40, 80), (200, 100, 70, 50)]
+
+
+@pytest.fixture
+def root(tmp_path):
+    """Black frames on which class c is a box of full value in channel c."""
+    for name, (width, height) in dict(a=(320, 180), b=(300, 225)).items():
+        image = np.zeros((height, width, 3), np.uint8)
+        for channel, (x, y, w, h) in enumerate(BOXES):
+            image[y : y + h, x : x + w, channel] = 255
+        write(tmp_path / f"train/images/{name}.png", cv2.imencode(".png", image)[1].tobytes())
+        rows = (f"{x},{y},{w},{h},1,{c + 1},0,0\n" for c, (x, y, w, h) in enumerate(BOXES))
+        write(tmp_path / f"train/annotations/{name}.txt", "".join(rows))
+    return tmp_path
+
+
+def dataset(root, cache_gb=1, **transform):
+    pipeline = [dict(type="MosaicAffine", size=160, **transform)]
+    return DATASETS.build(dict(type="AerialDataset", data_root=str(root), split="train", cache_gb=cache_gb, pipeline=pipeline))
+
+
+@pytest.mark.parametrize("mosaic", [True, False])
+def test_boxes_stay_on_their_objects(root, mosaic):
+    data, checked = dataset(root, min_side=0, min_visible=0), 0
+    for seed in range(40):
+        sample = data[Ticket(seed % 2, (seed, 0, 0), mosaic)]
+        colour = (sample["img"].astype(float) - sample["img"].min(2, keepdims=True)) / 255  # grey padding is zero
+        unexplained = colour.copy()
+        for (x1, y1, x2, y2), label in zip(sample["gt_bboxes"].tensor.tolist(), sample["gt_bboxes_labels"]):
+            window = np.s_[max(int(y1) - 2, 0) : int(y2) + 3, max(int(x1) - 2, 0) : int(x2) + 3, label]
+            unexplained[window] = 0
+            if min(x1, y1) > 3 and max(x2, y2) < 157:
+                mass, checked = np.zeros((160, 160, 3)), checked + 1
+                mass[window] = colour[window]
+                moments = cv2.moments(mass[..., label])
+                assert moments["m00"] == pytest.approx((x2 - x1) * (y2 - y1), rel=0.02)
+                centre = moments["m10"] / moments["m00"] + 0.5, moments["m01"] / moments["m00"] + 0.5
+                assert centre == pytest.approx(((x1 + x2) / 2, (y1 + y2) / 2), abs=0.1)
+        assert unexplained.sum() < 40  # no more than the blur of an object just outside
+    assert checked > 30
+
+
+def test_mosaics_have_the_statistics_of_mmyolos(root):
+    load = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations", with_bbox=True)]
+    pipeline = [
+        *load,
+        dict(type="Mosaic", img_scale=(160, 160), pre_transform=load),
+        dict(type="YOLOv5RandomAffine", max_rotate_degree=0, max_shear_degree=0, border=(-80, -80)),
+    ]
+    stock = DATASETS.build(dict(type="AerialDataset", data_root=str(root), split="train", pipeline=pipeline))
+
+    def statistics(data):
+        samples = [data[Ticket(seed % 2, (seed, 0, 0), True)] for seed in range(500)]
+        areas = torch.cat([sample["gt_bboxes"].areas for sample in samples])
+        return len(areas), areas.sqrt().mean().item(), np.mean([(s["img"] == 114).mean() for s in samples])
+
+    assert statistics(dataset(root)) == pytest.approx(statistics(stock), rel=0.08)
+
+
+def test_a_ticket_fixes_the_sample_with_or_without_the_cache(root):
+    cached, ticket = dataset(root), Ticket(0, (1, 2, 3), True)
+    first = cached[ticket]["img"]
+    assert np.array_equal(first, cached[ticket]["img"])
+    assert np.array_equal(first, dataset(root, cache_gb=0)[ticket]["img"])
+    assert not np.array_equal(first, cached[Ticket(0, (1, 2, 4), True)]["img"])
+
+
+def test_the_cache_is_bounded_and_notices_a_changed_file(root):
+    cache = dataset(root, cache_gb=50_000 / 2**30).cache(160)
+    assert cache.held == 1 and cache[0].max() == 255
+    cv2.imwrite(str(path := root / "train/images/a.png"), np.full((180, 320, 3), 9, np.uint8))
+    os.utime(path, ns=(1, 1))
+    assert (cache[0] == 9).all()
