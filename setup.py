@@ -8,7 +8,7 @@ ROOT = Path(__file__).parent
 
 def requirements(name: str) -> list[str]:
     lines = (ROOT / "requirements" / f"{name}.txt").read_text(encoding="utf-8").splitlines()
-    return [line for line in lines if line and not line.startswith("#")]
+    return [name for line in lines if (name := line.partition("#")[0].strip())]
 
 
 setup(

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY
 from mmengine.registry import init_default_scope
 
 from aerodet.datasets.synthetic import write_scenes
 from aerodet.engine.jobs import train
+from helpers import TINY
 
 
 def pytest_runtest_setup(item):
@@ -40,5 +40,5 @@ def scenes(tmp_path_factory):
 def trained(scenes, tmp_path_factory):
     """The last checkpoint of a short run on `scenes`."""
     folder = tmp_path_factory.mktemp("trained")
-    train("ptcdet_n_demo", folder, data_root=scenes, epochs=20, **TINY)
+    train("ptcdet_n_demo", folder, data_root=scenes, epochs=40, **TINY)
     return folder / "last.pth"

@@ -32,7 +32,12 @@ def cli(*args):
 
 def run(*args, check=True, env=None, cwd=None):
     done = subprocess.run(
-        [str(arg) for arg in args], capture_output=True, text=True, env={**os.environ, **(env or {})}, cwd=cwd, timeout=600
+        [str(arg) for arg in args],
+        capture_output=True,
+        text=True,
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        timeout=600,
     )
     assert not check or done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
     return done
@@ -74,6 +79,8 @@ def randomise_norms(module):
             for tensor, low, high in (("weight", 0.5, 1.5), ("bias", -0.3, 0.3), ("running_mean", -0.1, 0.1)):
                 getattr(norm, tensor).data.uniform_(low, high)
             norm.running_var.uniform_(0.2, 0.6)
+        if hasattr(norm, "spatial_conv_offset"):  # so are DyHead's offsets, which start at zero
+            norm.spatial_conv_offset.weight.data.normal_(0, 0.1)
     return module
 
 

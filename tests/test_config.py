@@ -1,12 +1,14 @@
 import pytest
-from helpers import write
 
 from aerodet import AerodetError, load_config
 from aerodet.config import datasets_of, find_config, walk
+from helpers import write
 
 
 def test_each_setting_reaches_all_that_depends_on_it(tmp_path):
-    text = "_base_ = 'aerodet::ptcdet/ptcdet_n_visdrone.py'\nclasses = ('van', 'car')\nimage_size = 320\nepochs = 7"
+    text = (
+        "_base_ = 'aerodet::ptcdet/ptcdet_n_visdrone.py'\nclasses = ('van', 'car')\nimage_size = 320\nepochs = 7"
+    )
     cfg = load_config(write(tmp_path / "mine.py", text), batch_size=3, data_root="/frames")
     nodes = list(walk(cfg.to_dict()))
     assert [node["num_classes"] for node in nodes if "num_classes" in node] == [2, 2]
@@ -31,7 +33,8 @@ def test_names_and_repository_paths_work_anywhere(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "setting", [dict(image_size=100), dict(epochs=0), dict(batch_size=1.5), dict(minutes=-1), dict(classes=("a", "a"))]
+    "setting",
+    [dict(image_size=100), dict(epochs=0), dict(batch_size=1.5), dict(minutes=-1), dict(classes=("a", "a"))],
 )
 def test_bad_settings_are_named(setting):
     with pytest.raises(AerodetError, match=next(iter(setting))):

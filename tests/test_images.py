@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from helpers import write, write_picture
 from PIL import Image
 
 from aerodet import AerodetError
 from aerodet.files import atomic_write
 from aerodet.images import image_size, network_input, read_image
+from helpers import write, write_picture
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])

@@ -7,6 +7,9 @@ epochs = None
 minutes = None  # fit the schedule to this much training time
 applied_settings = dict()
 
+weights = None  # a checkpoint file or URL to start from
+deform_backend = None  # "portable" or "mmcv" forces what backs the deformable convolution
+
 custom_imports = dict(imports=["aerodet"], allow_failed_imports=False)
 default_scope = "mmyolo"
 runner_type = "mmyolo.AerodetRunner"

@@ -4,6 +4,7 @@ import shutil
 import sys
 
 import pytest
+
 from helpers import ROOT, TINY_FLAGS, cli, run, write
 
 
@@ -36,17 +37,30 @@ def test_bad_input_gets_one_line_with_the_file_and_the_cause(scenes, trained, tm
 
 
 def test_the_test_tool_repeats_the_runs_scores_and_takes_mmdetections_flags(trained, scenes, tmp_path):
-    args = ["ptcdet_n_demo", trained, "--work-dir", tmp_path, "--out", tmp_path / "a.pkl", "--show-dir", tmp_path / "shown"]
+    args = [
+        "ptcdet_n_demo",
+        trained,
+        "--work-dir",
+        tmp_path,
+        "--out",
+        tmp_path / "a.pkl",
+        "--show-dir",
+        tmp_path / "shown",
+    ]
     printed = run(sys.executable, ROOT / "tools/test.py", *args).stdout
     (scores,) = tmp_path.glob("*/scores.json")
-    assert json.loads(scores.read_text()) == pytest.approx(json.loads((trained.parent / "scores.json").read_text()))
+    assert json.loads(scores.read_text()) == pytest.approx(
+        json.loads((trained.parent / "scores.json").read_text())
+    )
     assert "Protocol: visdrone" in printed and "Protocol: ultralytics-8.3" in printed and "\ntruck " in printed
     assert len(pickle.loads((tmp_path / "a.pkl").read_bytes())) == len(list((tmp_path / "shown").iterdir())) == 5
 
 
 def test_mirrored_boxes_come_back_to_their_objects(trained, tmp_path):
     assert cli("test", "ptcdet_n_demo", trained, "--work-dir", tmp_path, "--tta", *TINY_FLAGS) == 0
-    plain, merged = (json.loads(p.read_text()) for p in (trained.parent / "scores.json", *tmp_path.glob("*/scores.json")))
+    plain, merged = (
+        json.loads(p.read_text()) for p in (trained.parent / "scores.json", *tmp_path.glob("*/scores.json"))
+    )
     assert merged != plain and merged["visdrone/AP50"] > 0.7 * plain["visdrone/AP50"]
 
 

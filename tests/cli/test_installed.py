@@ -6,6 +6,7 @@ import sys
 
 import cv2
 import pytest
+
 from helpers import ROOT, TINY_FLAGS, python, run
 
 PIP = [sys.executable, "-m", "pip", "--isolated"]

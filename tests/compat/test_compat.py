@@ -1,18 +1,23 @@
 import pytest
 import torch
-from helpers import python, write
 from mmcv.ops import nms, roi_align
 from mmengine.config import Config
 
 from aerodet.compat.mmcv_ext import has_compiled_mmcv
+from helpers import python, write
 
 
 @pytest.mark.parametrize(
     "imports",
-    ["import aerodet; from mmyolo.registry import *", "from mmyolo.registry import *; HOOKS.get('x'); import aerodet"],
+    [
+        "import aerodet; from mmyolo.registry import *",
+        "from mmyolo.registry import *; import aerodet",
+    ],
 )
 def test_importing_aerodet_registers_everything(imports):
-    looks = "HOOKS.get('ProgressHook'), MODELS.get('MFEA'), DATASETS.get('AerialDataset'), MODELS.get('YOLOv8Head')"
+    looks = (
+        "HOOKS.get('ProgressHook'), MODELS.get('MFEA'), DATASETS.get('AerialDataset'), MODELS.get('YOLOv8Head')"
+    )
     assert python(f"{imports}; print(*(part.__name__ for part in ({looks})))").split()[-4:] == [
         *("ProgressHook", "MFEA", "AerialDataset", "YOLOv8Head")
     ]

@@ -1,10 +1,10 @@
 import shutil
 
 import pytest
-from helpers import write, write_picture
 
 from aerodet.datasets.formats import visdrone
 from aerodet.datasets.records import Kind
+from helpers import write, write_picture
 
 ROWS = "10,20,30,40,1,4,0,0\n5.5,6,7,8,1,1,0,1\n0,0,50,10,0,0,0,0\n"
 SAVED_AS = {
@@ -55,7 +55,9 @@ def test_a_malformed_row_is_an_error_with_its_place(tmp_path, row, cause):
 
 
 def test_boxes_that_cannot_be_trained_on_are_counted_and_named(tmp_path):
-    split = read(tmp_path, ROWS + "1,1,5,0,1,1,0,0\n10,20,30,40,1,4,0,0\n300,5,5,5,1,1,0,0\n190,90,20,20,1,2,0,0\n")
+    split = read(
+        tmp_path, ROWS + "1,1,5,0,1,1,0,0\n10,20,30,40,1,4,0,0\n300,5,5,5,1,1,0,0\n190,90,20,20,1,2,0,0\n"
+    )
     assert {p.row: p.cause.split(",")[0] for p in split.problems} == {
         4: "box with zero or negative width or height",
         5: "repeated box",
@@ -71,13 +73,19 @@ def test_partial_copies(tmp_path):
     write(tmp_path / "images/d.jpg", "not a picture")
     split = read(tmp_path, ROWS)
     assert [(r.name, len(r.labels)) for r in split.records] == [("a", 3), ("b", 0)]
-    assert [(p.file.name, p.error) for p in split.problems] == [("b.JPG", False), ("d.jpg", True), ("c.txt", False)]
+    assert [(p.file.name, p.error) for p in split.problems] == [
+        ("b.JPG", False),
+        ("d.jpg", True),
+        ("c.txt", False),
+    ]
 
 
 def test_classes_match_by_name(tmp_path):
     split = read(tmp_path, ROWS).with_classes(["bus", "car"])
     assert split.records[0].labels.tolist() == [1, -1]
-    assert [problem.cause for problem in split.problems] == ["'pedestrian' is not among the chosen classes, left out"]
+    assert [problem.cause for problem in split.problems] == [
+        "'pedestrian' is not among the chosen classes, left out"
+    ]
 
 
 def test_real_odd_files(shared, tmp_path):
@@ -85,7 +93,7 @@ def test_real_odd_files(shared, tmp_path):
     for label in (tmp_path / "annotations").iterdir():
         write_picture(tmp_path / "images" / f"{label.stem}.jpg", 2000, 1500)
     split = visdrone.read(tmp_path)
-    dropped = sorted(p.file.name[:7] + p.cause[:8] for p in split.problems if "dropped" in p.cause)
-    assert dropped == ["0000137repeated", "0000293box with", "9999985box with"]
+    dropped = sorted(p.file.name[:7] + p.cause[:8] for p in split.problems if "others" not in p.cause)
+    assert dropped == ["0000137repeated", "0000293ignored ", "9999985box with"]
     others = [p for p in split.problems if p.file.name.startswith("0000059") and "others" in p.cause]
     assert len(split.records[0].labels) + len(others) == 914 and not any(p.error for p in split.problems)

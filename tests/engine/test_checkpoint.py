@@ -4,12 +4,12 @@ import sys
 
 import pytest
 import torch
-from helpers import TINY, TINY_FLAGS, cli, run, write
 from mmengine.logging import HistoryBuffer
 
 from aerodet import AerodetError, Detector
 from aerodet.engine import jobs
 from aerodet.engine.checkpoint import read_checkpoint
+from helpers import TINY, TINY_FLAGS, cli, run, write
 
 
 def test_a_checkpoint_is_plain_data(trained):
@@ -77,8 +77,13 @@ def test_the_stored_config_cannot_run_code(trained, tmp_path, how, monkeypatch):
 def test_mmengines_checkpoints_open(trained, scenes, tmp_path):
     ours = read_checkpoint(trained)
     hub = {"log_scalars": {"loss": HistoryBuffer([1.0], [1])}}
-    torch.save({"state_dict": ours["state_dict"], "meta": {"cfg": "1/0"}, "message_hub": hub}, tmp_path / "stock.pth")
-    scores = [jobs.test("ptcdet_n_demo", p, tmp_path, data_root=scenes, **TINY) for p in (trained, tmp_path / "stock.pth")]
+    torch.save(
+        {"state_dict": ours["state_dict"], "meta": {"cfg": "1/0"}, "message_hub": hub}, tmp_path / "stock.pth"
+    )
+    scores = [
+        jobs.test("ptcdet_n_demo", p, tmp_path, data_root=scenes, **TINY)
+        for p in (trained, tmp_path / "stock.pth")
+    ]
     assert scores[0] == scores[1] and scores[0]["visdrone/AP50"] > 0
 
 

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from helpers import ROOT, TINY, TINY_FLAGS, launch_env, model_of, run, write
 from torch.testing import assert_close
 
 from aerodet.config import shipped_configs
 from aerodet.engine import jobs
+from helpers import ROOT, TINY, TINY_FLAGS, launch_env, model_of, run, write
 
 SAVE_EACH_RANK = """
 import torch

@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 import torch
-from helpers import TINY, model_of
 from mmengine.hooks import Hook
 from mmengine.optim import build_optim_wrapper
 from mmyolo.registry import HOOKS
@@ -14,6 +13,7 @@ from aerodet.engine.checkpoint import read_checkpoint
 from aerodet.engine.ema import FusedEMA
 from aerodet.engine.jobs import train
 from aerodet.engine.schedule import Schedule
+from helpers import TINY, model_of
 
 CONFIG = "yolov8_n_visdrone"
 
@@ -137,7 +137,9 @@ def test_minutes_fit_the_schedule_to_the_time(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr("aerodet.engine.loop.time", Clock())
     runner, steps = spied(scenes, tmp_path, minutes=1)
     assert len(steps) == 10 and runner.train_loop.epochs_done == 2.5
-    assert [step["lr"] for step in steps[1:]] == pytest.approx([0.01 * Schedule().lr_factor(i / 10) for i in range(1, 10)])
+    assert [step["lr"] for step in steps[1:]] == pytest.approx(
+        [0.01 * Schedule().lr_factor(i / 10) for i in range(1, 10)]
+    )
     assert (tmp_path / "scores.json").exists() and read_checkpoint(tmp_path / "last.pth")["meta"]["seconds"] == 60
 
 

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from helpers import record
 
 from aerodet.datasets.formats import visdrone
 from aerodet.datasets.records import Kind
@@ -11,6 +10,7 @@ from aerodet.evaluation.protocols import PROTOCOLS
 from aerodet.evaluation.regions import _covered_share
 from aerodet.evaluation.scoring import Evaluation, score
 from aerodet.evaluation.tables import Detections
+from helpers import record
 
 
 def found(boxes, labels=None, scores=None):
@@ -21,7 +21,10 @@ def found(boxes, labels=None, scores=None):
 @pytest.mark.parametrize("protocol", ["visdrone", "ultralytics-8.3", "ultralytics", "coco"])
 def test_scores_equal_the_official_evaluators(shared, protocol):
     split = visdrone.read(shared / "VisDrone/VisDrone2019-DET-val")
-    tables = [np.loadtxt(shared / f"scoring/visdrone-results/{r.name}.txt", delimiter=",", ndmin=2) for r in split.records]
+    tables = [
+        np.loadtxt(shared / f"scoring/visdrone-results/{r.name}.txt", delimiter=",", ndmin=2)
+        for r in split.records
+    ]
     detections = [Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(int) - 1) for rows in tables]
     got = score(protocol, split.records, detections, split.classes).as_dict()
     for key, value in json.loads((shared / "scoring/expected.json").read_text())[protocol].items():

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import cli, write
 from mmdet.apis import inference_detector, init_detector
 from PIL import Image
 
 from aerodet import Detector, load_config
 from aerodet.inference.drawing import annotate, palette
+from helpers import cli, write
 
 
 @pytest.fixture(scope="module")

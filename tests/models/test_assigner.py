@@ -1,6 +1,5 @@
 import pytest
 import torch
-from helpers import python, random_boxes
 from mmdet.models.task_modules import MlvlPointGenerator
 from mmyolo.models.task_modules.assigners import BatchTaskAlignedAssigner
 from mmyolo.models.task_modules.assigners.utils import select_candidates_in_gts
@@ -9,6 +8,7 @@ from torch.testing import assert_close
 from aerodet.models import SparseTaskAlignedAssigner
 from aerodet.models.assigners import task_aligned
 from aerodet.ops.grid import Grid
+from helpers import python, random_boxes
 
 STRIDES = (4, 8, 16, 32)
 SIZES = [(64 // stride, 96 // stride) for stride in STRIDES]
@@ -20,7 +20,9 @@ class WellDefined(BatchTaskAlignedAssigner):
     """MMYOLO's assigner, but a point goes only to a box that it lies in, and never for a metric of zero."""
 
     def get_pos_mask(self, pred_bboxes, pred_scores, priors, gt_labels, gt_bboxes, *args):
-        mask, metric, overlaps = super().get_pos_mask(pred_bboxes, pred_scores, priors, gt_labels, gt_bboxes, *args)
+        mask, metric, overlaps = super().get_pos_mask(
+            pred_bboxes, pred_scores, priors, gt_labels, gt_bboxes, *args
+        )
         return mask * (metric > 0), metric, overlaps * select_candidates_in_gts(priors, gt_bboxes)
 
 
@@ -49,7 +51,9 @@ def test_crowded_boxes_get_mmyolos_targets(seed, monkeypatch):
 
 
 def test_separate_boxes_get_the_targets_of_the_unchanged_assigner():
-    args = inputs(torch.tensor([[2.0, 3, 30, 28], [40, 5, 90, 30], [10, 35, 21, 44], [50, 36, 80, 62]]).repeat(3, 1, 1))
+    args = inputs(
+        torch.tensor([[2.0, 3, 30, 28], [40, 5, 90, 30], [10, 35, 21, 44], [50, 36, 80, 62]]).repeat(3, 1, 1)
+    )
     expected = BatchTaskAlignedAssigner(use_ciou=True, **ARGS)(*args)["assigned_scores"]
     assert expected.max() > 0.3
     assert_close(SparseTaskAlignedAssigner(**ARGS)(*args)["assigned_scores"], expected)

@@ -1,9 +1,9 @@
 import pytest
 import torch
-from helpers import model_of, randomise_norms, training_batch
 from torch.testing import assert_close
 
 from aerodet.config import shipped_configs
+from helpers import model_of, randomise_norms, training_batch
 
 NETWORKS = [name for name in shipped_configs() if name.endswith("_visdrone")]
 NANOS = [name for name in NETWORKS if "_n_" in name and not name.startswith("yolov8")]
@@ -55,8 +55,8 @@ def test_tiny_boxes_under_autocast(config, device):
 @torch.no_grad()
 def test_an_image_gives_the_same_alone_and_in_a_batch(config):
     model, images = randomise_norms(model_of(config)).eval(), torch.randn(3, 3, 64, 96) * 3
-    together = model.extract_feat(images)
+    together = [level for outputs in model(images) for level in outputs]
     assert not torch.allclose(together[0][0], together[0][2], atol=1e-3)
     for index in range(3):
-        alone = model.extract_feat(images[index : index + 1])
+        alone = [level for outputs in model(images[index : index + 1]) for level in outputs]
         assert_close(alone, [level[index : index + 1] for level in together], atol=1e-4, rtol=1e-3)

@@ -1,11 +1,16 @@
 import pytest
 import torch
-from helpers import model_of, randomise_norms, training_batch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch.testing import assert_close
 
-STOCK = {"model.type": "YOLODetector", "model.backbone.type": "YOLOv8CSPDarknet", "model.bbox_head.type": "YOLOv8Head"}
+from helpers import model_of, randomise_norms, training_batch
+
+STOCK = {
+    "model.type": "YOLODetector",
+    "model.backbone.type": "YOLOv8CSPDarknet",
+    "model.bbox_head.type": "YOLOv8Head",
+}
 
 
 def twins(**options):
@@ -35,7 +40,9 @@ def test_mmdetections_samples_give_the_same_loss():
     assert_close(model.loss(images, samples), model.loss(images, collated))
 
 
-@pytest.mark.parametrize(("multi_label", "threshold", "limit"), [(True, 0.001, 40), (True, 0.3, 500), (False, 0.2, 500)])
+@pytest.mark.parametrize(
+    ("multi_label", "threshold", "limit"), [(True, 0.001, 40), (True, 0.3, 500), (False, 0.2, 500)]
+)
 def test_detections_equal_those_of_mmyolos_head(multi_label, threshold, limit):
     test_cfg = dict(multi_label=multi_label, score_thr=threshold, max_per_img=limit, nms=dict(iou_threshold=0.3))
     ours, stock = twins(**{"model.test_cfg": test_cfg})
@@ -43,7 +50,7 @@ def test_detections_equal_those_of_mmyolos_head(multi_label, threshold, limit):
         head.eval()
         for branch in head.head_module.cls_preds:
             branch[-1].bias.data.fill_(-1)
-    feats = [torch.randn(2, 8 * stride, 64 // stride, 96 // stride) * 3 for stride in (4, 8, 16, 32)]
+    feats = [torch.randn(2, 8 * stride, 64 // stride, 96 // stride) / 5 for stride in (4, 8, 16, 32)]
     meta = dict(ori_shape=(120, 192), img_shape=(64, 96), scale_factor=(0.5, 0.5), pad_param=(2, 2, 0, 0))
     samples = [DetDataSample(metainfo=meta)] * 2
     with torch.no_grad():

@@ -1,20 +1,23 @@
 import copy
 
-import plain
 import pytest
 import torch
-from helpers import randomise_norms
 from mmcv.cnn import fuse_conv_bn
 from mmyolo.models.layers import CSPLayerWithTwoConv
 from torch.testing import assert_close
 
-from aerodet.models import MFEA, WPFA, C2f, RFAConv
+import plain
+from aerodet.models import GAM, MFEA, WPFA, C2f, DSC2f, DSC2f2, DSC2f3, DSConv, RFAConv
+from aerodet.models.layers.dyhead_block import AlignedDyHeadBlock
+from helpers import randomise_norms
 
 CASES = {
     "rfa by tap": (lambda: RFAConv(6, 10), RFAConv.by_tap, plain.rfa_conv),
     "rfa at once": (lambda: RFAConv(6, 10), RFAConv.at_once, plain.rfa_conv),
     "rfa 5x5": (lambda: RFAConv(6, 4, 5), RFAConv.forward, plain.rfa_conv),
     "mfea": (lambda: MFEA(6, channel_reduction=2), MFEA.forward, plain.mfea),
+    "gam": (lambda: GAM(6, rate=2), GAM.forward, plain.gam),
+    "snake": (lambda: DSConv(6, 4), DSConv.forward, plain.ds_conv),
 }
 
 
@@ -59,6 +62,36 @@ def test_an_empty_c2f_is_mmyolos_block():
     assert_close(ours(x), stock(x))
 
 
-def test_wpfa_replaces_each_second_convolution():
-    blocks = WPFA(8, 8, num_blocks=2).blocks
-    assert [(isinstance(b.conv1, RFAConv), isinstance(b.conv2, RFAConv)) for b in blocks] == [(False, True)] * 2
+@pytest.mark.parametrize(
+    ("block", "layer", "slots"),
+    [(WPFA, RFAConv, (0, 1)), (DSC2f, DSConv, (1, 0)), (DSC2f2, DSConv, (0, 1)), (DSC2f3, DSConv, (1, 1))],
+)
+def test_which_convolutions_each_block_replaces(block, layer, slots):
+    blocks = block(8, 8, num_blocks=2).blocks
+    assert [(isinstance(b.conv1, layer), isinstance(b.conv2, layer)) for b in blocks] == [slots] * 2
+
+
+def test_a_snake_with_full_steps_reaches_four_pixels_across_at_its_last_tap():
+    layer = DSConv(1, 1, act_cfg=dict(type="ReLU")).eval()
+    layer.steps.conv.weight.data.zero_()
+    layer.steps.bn.bias.data = torch.tensor([20.0] * 8 + [-20.0] * 8)  # tanh gives ±1
+    layer.x_weight.data = torch.arange(1.0, 10).view(1, 1, 1, 9)
+    layer.y_weight.data = 100 * layer.x_weight.data.mT
+    x = torch.zeros(1, 1, 11, 13)
+    x[0, 0, 5, 6] = 1
+    expected = torch.zeros(11, 13)
+    for c in range(-4, 5):  # the output that reads the lit pixel through tap c
+        expected[5 - abs(c), 6 - c] += 5 + c
+        expected[5 - c, 6 + abs(c)] += 100 * (5 + c)
+    assert_close(layer(x)[0, 0], expected, atol=1e-3, rtol=1e-3)
+
+
+def test_dyhead_equals_the_plain_formula():
+    block = AlignedDyHeadBlock(32, 32).double()
+    block.spatial_conv_offset.weight.data.normal_(0, 0.1)
+    block.scale_attn_module[1].weight.data.normal_(0, 20)
+    levels = [torch.randn(2, 32, 8 // s, 12 // s, dtype=torch.double, requires_grad=True) for s in (1, 2, 4)]
+    got, expected = block(levels), plain.dyhead_block(block, levels)
+    assert_close(got, expected)
+    inputs, directions = [*levels, *block.parameters()], [torch.randn_like(level) for level in levels]
+    assert_close(torch.autograd.grad(got, inputs, directions), torch.autograd.grad(expected, inputs, directions))

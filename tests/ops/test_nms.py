@@ -1,9 +1,9 @@
 import pytest
 import torch
-from helpers import random_boxes
 
 from aerodet.ops.boxes import iou
 from aerodet.ops.nms import best_survivors
+from helpers import random_boxes
 
 
 @pytest.mark.parametrize(("limit", "pool"), [(5, 600), (25, 600), (500, 600), (500, 100)])

@@ -18,6 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CHECKPOINT",
         help="continue a run, by default from its last.pth",
     )
+    parser.add_argument(
+        "--weights",
+        metavar="FILE",
+        help="start from an aerodet, MMYOLO or Ultralytics checkpoint; 'none' for scratch",
+    )
     parser.add_argument("--amp", action="store_true", help="mixed precision on a CPU too (bfloat16)")
     parser.add_argument(
         "--auto-scale-lr", action="store_true", help="scale the learning rate with the total batch"
@@ -28,6 +33,8 @@ def run(args: argparse.Namespace) -> None:
     from aerodet.engine.jobs import train
 
     options = run_options(args, epochs=args.epochs, batch_size=args.batch, minutes=args.minutes)
+    if args.weights:
+        options["weights"] = None if args.weights.lower() == "none" else args.weights
     if args.amp:
         options["optim_wrapper.type"] = "AmpOptimWrapper"
     if args.auto_scale_lr:

@@ -14,9 +14,8 @@ from aerodet.images import fit, fitted_size, read_image
 def read_record_image(record: Record) -> np.ndarray:
     image = read_image(record.path)
     if image.shape[:2] != (record.height, record.width):
-        raise AerodetError(
-            f"{record.path}: is {image.shape[1]}×{image.shape[0]}, but its labels are for {record.width}×{record.height}"
-        )
+        sizes = f"{image.shape[1]}×{image.shape[0]}, but its labels are for {record.width}×{record.height}"
+        raise AerodetError(f"{record.path}: is {sizes}")
     return image
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from aerodet.compat.safe_load import safe_load
+from aerodet.engine import ultralytics_file
 from aerodet.errors import AerodetError
 from aerodet.files import atomic_write
 
@@ -36,8 +37,10 @@ def write_checkpoint(path: Path, checkpoint: dict) -> None:
 
 
 def read_checkpoint(path: str | Path) -> dict:
-    """One of ours, one of MMEngine's or a bare state dict, as a dict with `state_dict` and `meta`."""
+    """One of ours, MMEngine's or Ultralytics', or a bare state dict, as a dict with `state_dict` and `meta`."""
     content = safe_load(Path(path).expanduser())
+    if ultralytics_file.is_ultralytics(content):
+        content = ultralytics_file.convert(content, Path(path))
     checkpoint = content if isinstance(content, dict) and "state_dict" in content else {"state_dict": content}
     state, meta = checkpoint["state_dict"], checkpoint.setdefault("meta", {})
     if not isinstance(state, dict) or not state or not all(isinstance(t, torch.Tensor) for t in state.values()):

@@ -8,6 +8,7 @@ import torch
 from mmengine.dist import all_reduce_params, broadcast
 from mmengine.runner import EpochBasedTrainLoop
 from mmyolo.registry import LOOPS
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from aerodet.datasets.sampler import TicketSampler
 from aerodet.engine.schedule import Schedule
@@ -79,6 +80,8 @@ class FittedTrainLoop(EpochBasedTrainLoop):
             group.setdefault("initial_lr", group["lr"])
             group.setdefault("initial_momentum", group.get("momentum"))
             group.setdefault("initial_weight_decay", group["weight_decay"])
+        norms = (module for module in runner.model.modules() if isinstance(module, _BatchNorm))
+        self._norm_momenta = {norm: norm.momentum for norm in norms if norm.momentum}
         runner.call_hook("before_train")
         self._clock = time.monotonic() - self.seconds
         validated = False
@@ -139,6 +142,10 @@ class FittedTrainLoop(EpochBasedTrainLoop):
                 cold = schedule.warmup_momentum
                 group["momentum"] = cold + (group["initial_momentum"] - cold) * warmth
                 group["weight_decay"] = group["initial_weight_decay"] * images / schedule.nominal_batch
+        # The first running statistics are plain means, so that a short run keeps nothing of their initial values.
+        for norm, momentum in self._norm_momenta.items():
+            if norm.momentum != (wanted := max(momentum, 1 / (self._iter + 1))):
+                norm.momentum = wanted
 
     def _tick(self) -> None:
         seconds = torch.tensor(time.monotonic() - self._clock, dtype=torch.float64)
@@ -164,6 +171,6 @@ class FittedTrainLoop(EpochBasedTrainLoop):
     def _share_statistics(self) -> None:
         """Without SyncBN each rank's running statistics drift apart; average them."""
         if self.runner.world_size > 1:
-            norms = [module for module in self.runner.model.modules() if type(module) is torch.nn.BatchNorm2d]
+            norms = [norm for norm in self._norm_momenta if not isinstance(norm, torch.nn.SyncBatchNorm)]
             if norms:
                 all_reduce_params([b for norm in norms for b in (norm.running_mean, norm.running_var)], op="mean")

@@ -45,9 +45,8 @@ class ProgressHook(Hook):
         self._describe(runner.train_dataloader, *([runner.val_dataloader] if runner.val_loop else []))
         parameters = sum(parameter.numel() for parameter in runner.model.parameters())
         device = next(runner.model.parameters()).device.type
-        say(
-            f"Training {parameters / 1e6:.2f} M parameters on {runner.world_size} × {device} into {runner.work_dir}"
-        )
+        size = f"{parameters / 1e6:.2f} M parameters"
+        say(f"Training {size} on {runner.world_size} × {device} into {runner.work_dir}")
         layout = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
         self.bar = _bar(total=1.0, initial=runner.train_loop.progress, bar_format=layout, miniters=0)
 
@@ -61,7 +60,8 @@ class ProgressHook(Hook):
         self.bar.set_postfix_str(
             f"epoch {runner.epoch + 1}/{about}{runner.max_epochs}, loss {self.loss or loss:.3f}", False
         )
-        self.bar.update(max(runner.train_loop.progress - self.bar.n - 1e-12, 0))
+        self.bar.n = runner.train_loop.progress
+        self.bar.update(0)
 
     @master_only
     def before_test(self, runner: Any) -> None:
@@ -77,6 +77,13 @@ class ProgressHook(Hook):
     ) -> None:
         if self.images is not None:
             self.images.update()
+
+    def close_bars(self, runner: Any) -> None:
+        """The runner calls this after an error too, so that the message comes last."""
+        self._close_images()
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None
 
     def _close_images(self) -> None:
         if self.images is not None:
@@ -95,9 +102,7 @@ class ProgressHook(Hook):
 
     @master_only
     def after_train(self, runner: Any) -> None:
-        assert self.bar is not None
-        self.bar.close()
-        self.bar = None
+        self.close_bars(runner)
         if runner.val_loop is not None:
             self._results(runner, runner.val_evaluator, self.metrics, Path(runner.work_dir))
 

@@ -6,8 +6,8 @@ from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from mmengine.dist import broadcast_object_list, is_main_process
 
+from aerodet.engine.ranks import on_main_rank
 from aerodet.errors import AerodetError
 from aerodet.files import remove_partial_files
 
@@ -58,15 +58,15 @@ def _refusal(folder: Path, resume: bool, source: str | None) -> str | None:
 def claim(folder: Path, resume: bool, source: str | None) -> Iterator[None]:
     """Hold `folder` for training, unless that would overwrite another run. All ranks raise together."""
     with ExitStack() as stack:
-        refusal: list[str | None] = [None]
-        if is_main_process():
-            try:
-                stack.enter_context(FileLock(folder / ".lock", timeout=0))
+        with on_main_rank() as main:
+            if main:
+                try:
+                    stack.enter_context(FileLock(folder / ".lock", timeout=0))
+                except Timeout:
+                    raise AerodetError(
+                        f"{folder}: another run is training here. Choose another --work-dir."
+                    ) from None
                 remove_partial_files(folder)
-                refusal = [_refusal(folder, resume, source)]
-            except Timeout:
-                refusal = [f"{folder}: another run is training in this folder. Choose another --work-dir."]
-        broadcast_object_list(refusal)
-        if refusal[0]:
-            raise AerodetError(refusal[0])
+                if refusal := _refusal(folder, resume, source):
+                    raise AerodetError(refusal)
         yield

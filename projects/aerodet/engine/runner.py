@@ -1,13 +1,14 @@
 """MMEngine's runner with aerodet's settings, checkpoints and CPU support."""
 
 import copy
+import itertools
 import logging
 from pathlib import Path
 from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import master_only
+from mmengine.dist import broadcast, master_only
 from mmengine.logging import MMLogger
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
@@ -19,9 +20,14 @@ from aerodet.allocator import reuse_freed_memory
 from aerodet.compat.distributed import start_process_group, wrap_on_cpu
 from aerodet.config import apply_settings
 from aerodet.engine.checkpoint import FORMAT_VERSION, class_names, read_checkpoint, require_fit, write_checkpoint
+from aerodet.engine.pretrained import load_pretrained
 from aerodet.engine.progress import say
+from aerodet.engine.ranks import on_main_rank
 from aerodet.engine.run_folder import claim, latest_checkpoint
 from aerodet.errors import AerodetError
+from aerodet.ops.deform_conv import use_backend
+
+_NUMBERS = itertools.count()
 
 
 @RUNNERS.register_module()
@@ -42,14 +48,24 @@ class AerodetRunner(Runner):
 
     def setup_env(self, env_cfg: dict) -> None:
         reuse_freed_memory()
+        use_backend(self.cfg.get("deform_backend"))
         start_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
         super().setup_env(env_cfg)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
-        logger = super().build_logger(*args, **kwargs)
+        logger = super().build_logger(*args, **{"name": self._unique_name(), **kwargs})
         if "progress" in self.cfg.get("default_hooks", {}):
             logger.handlers[0].setLevel(logging.ERROR)
         return logger
+
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        if isinstance(visualizer, dict):
+            visualizer = dict(visualizer, name=self._unique_name())
+        return super().build_visualizer(visualizer)
+
+    def _unique_name(self) -> str:
+        """MMEngine reuses a logger or visualizer by name, and would write a second run into the first's folder."""
+        return f"{self.experiment_name}_{next(_NUMBERS)}"
 
     def dump_config(self) -> None:
         """Not before `train` has claimed the folder, and never for a test, which would replace the run's."""
@@ -68,6 +84,7 @@ class AerodetRunner(Runner):
                 return super().train()
             finally:
                 self._training = False
+                self.call_hook("close_bars")
 
     @master_only
     def save_checkpoint(
@@ -117,9 +134,10 @@ class AerodetRunner(Runner):
         trained, wanted = class_names(checkpoint), tuple(loader.dataset.metainfo["classes"])
         if trained not in (None, wanted) and (self._resume or not self._training):
             raise AerodetError(f"{filename}: was trained on the classes {trained}, but the config has {wanted}")
-        if network is self.network:
-            self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        network.load_state_dict(checkpoint["state_dict"], strict=False)
+        if network is not self.network:
+            checkpoint["state_dict"] = {f"module.{name}": t for name, t in checkpoint["state_dict"].items()}
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        self.network.load_state_dict(checkpoint["state_dict"], strict=False)
         self._has_loaded = True
         return checkpoint
 
@@ -140,3 +158,17 @@ class AerodetRunner(Runner):
             self._load_from = latest_checkpoint(Path(self.work_dir))
             self._resume = self._load_from is not None
         super().load_or_resume()
+        if self._training and not self._has_loaded and self.cfg.get("weights"):
+            self._start_from(self.cfg.weights)
+
+    def _start_from(self, source: str) -> None:
+        with on_main_rank() as main:
+            if main:
+                classes = self.train_dataloader.dataset.metainfo["classes"]
+                report = load_pretrained(self.network, source, classes).describe(source)
+                self.logger.info(report)
+                say(report)
+        for tensor in self.network.state_dict().values():
+            dense = tensor.contiguous()
+            broadcast(dense)
+            tensor.copy_(dense)

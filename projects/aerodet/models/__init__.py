@@ -1,8 +1,11 @@
 from aerodet.models.assigners.task_aligned import SparseTaskAlignedAssigner
 from aerodet.models.backbones.csp_darknet import ModularCSPDarknet
 from aerodet.models.detector import AerodetDetector
+from aerodet.models.heads.dyhead_module import DyHeadModule
 from aerodet.models.heads.sparse_head import SparseYOLOv8Head
-from aerodet.models.layers.c2f import WPFA, C2f
+from aerodet.models.layers.c2f import WPFA, C2f, C2fGAM, DSC2f, DSC2f2, DSC2f3
+from aerodet.models.layers.ds_conv import DSConv
+from aerodet.models.layers.gam import GAM
 from aerodet.models.layers.mfea import MFEA
 from aerodet.models.layers.rfa_conv import RFAConv
 from aerodet.models.losses.infl_ciou import INFLCIoULoss
@@ -10,10 +13,17 @@ from aerodet.models.necks.esfd import ESFD
 
 __all__ = [
     "ESFD",
+    "GAM",
     "MFEA",
     "WPFA",
     "AerodetDetector",
     "C2f",
+    "C2fGAM",
+    "DSC2f",
+    "DSC2f2",
+    "DSC2f3",
+    "DSConv",
+    "DyHeadModule",
     "INFLCIoULoss",
     "ModularCSPDarknet",
     "RFAConv",

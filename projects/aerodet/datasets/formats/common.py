@@ -58,6 +58,7 @@ def flag_flaws(record: Record, file: Path, rows: np.ndarray, problems: list[Prob
     record.kinds[empty | outside | repeated] = Kind.FLAWED
     for found, cause in (
         (empty, "box with zero or negative width or height, dropped"),
+        ((record.kinds == Kind.REGION) & (size <= 0).any(1), "ignored region with zero width or height"),
         (outside, "box outside the image, dropped"),
         (repeated, "repeated box, dropped"),
         (cut, "box reaches past the image's edge, cut to it"),

@@ -39,11 +39,15 @@ def _truths(samples: list[DetDataSample] | dict) -> Truths:
 
 @MODELS.register_module()
 class SparseYOLOv8Head(YOLOv8Head):
-    """The parameters, losses and detections of `YOLOv8Head`. It trains with `SparseTaskAlignedAssigner`."""
+    """The parameters, losses and detections of `YOLOv8Head`. It trains with `SparseTaskAlignedAssigner`.
+
+    It calls the head module's `attend`, if there is one, and then its branches, but not its `forward`.
+    """
 
     def _outputs(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor, Grid]:
         """Class logits (B, P, K), side logits (B, P, 4·R) and their grid."""
         module = self.head_module
+        feats = module.attend(feats) if hasattr(module, "attend") else feats
         logits = _flatten([branch(feat) for branch, feat in zip(module.cls_preds, feats)])
         sides = _flatten([branch(feat) for branch, feat in zip(module.reg_preds, feats)])
         return logits, sides, Grid([feat.shape[2:] for feat in feats], self.featmap_strides, logits.device)

@@ -62,3 +62,27 @@ class WPFA(C2f):
     """PTCDet's weighted perceptive field augmentation."""
 
     default_slots = {"conv2": dict(type="mmyolo.RFAConv")}
+
+
+@MODELS.register_module()
+class C2fGAM(C2f):
+    """CPDD-YOLOv8's C2f with global attention."""
+
+    default_slots = {"attention": dict(type="mmyolo.GAM")}
+
+
+@MODELS.register_module(name=["DSC2f", "DSC2f1"])
+class DSC2f(C2f):
+    """CPDD-YOLOv8's C2f with a snake first. `DSC2f2` and `DSC2f3` are the other rows of its Table 1."""
+
+    default_slots = {"conv1": dict(type="mmyolo.DSConv")}
+
+
+@MODELS.register_module()
+class DSC2f2(C2f):
+    default_slots = {"conv2": dict(type="mmyolo.DSConv")}
+
+
+@MODELS.register_module()
+class DSC2f3(C2f):
+    default_slots = {**DSC2f.default_slots, **DSC2f2.default_slots}
