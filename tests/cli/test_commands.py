@@ -47,7 +47,7 @@ def test_the_test_tool_repeats_the_runs_scores_and_takes_mmdetections_flags(trai
         "--show-dir",
         tmp_path / "shown",
     ]
-    printed = run(sys.executable, ROOT / "tools/test.py", *args).stdout
+    printed = run(sys.executable, ROOT / "tools/test.py", *args, *TINY_FLAGS).stdout
     (scores,) = tmp_path.glob("*/scores.json")
     assert json.loads(scores.read_text()) == pytest.approx(
         json.loads((trained.parent / "scores.json").read_text())

@@ -134,10 +134,8 @@ class AerodetRunner(Runner):
         trained, wanted = class_names(checkpoint), tuple(loader.dataset.metainfo["classes"])
         if trained not in (None, wanted) and (self._resume or not self._training):
             raise AerodetError(f"{filename}: was trained on the classes {trained}, but the config has {wanted}")
-        if network is not self.network:
-            checkpoint["state_dict"] = {f"module.{name}": t for name, t in checkpoint["state_dict"].items()}
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        self.network.load_state_dict(checkpoint["state_dict"], strict=False)
+        network.load_state_dict(checkpoint["state_dict"], strict=False)
         self._has_loaded = True
         return checkpoint
 
