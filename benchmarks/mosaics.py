@@ -1,10 +1,12 @@
 """Real training batches, the same for every contender."""
 
+import aerodet  # before MMYOLO, which cannot be imported on mmcv-lite without it
+
+# isort: split
 from mmengine.registry import init_default_scope
 from mmyolo.datasets import yolov5_collate
 from mmyolo.registry import DATASETS
 
-from aerodet import load_config
 from aerodet.datasets.sampler import Ticket
 
 
@@ -12,7 +14,7 @@ def batches(data, count, batch_size, densest_of=1):
     """Collated 640² mosaics. With `densest_of`, each is the one with the most boxes among that many."""
     init_default_scope("mmyolo")
     dataset = DATASETS.build(
-        dict(load_config("yolov8_s_visdrone", data_root=data).train_dataloader.dataset, cache_gb=0)
+        dict(aerodet.load_config("yolov8_s_visdrone", data_root=data).train_dataloader.dataset, cache_gb=0)
     )
 
     def sample(number):
