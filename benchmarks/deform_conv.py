@@ -75,7 +75,7 @@ def contend(args):
     from aerodet.ops.deform_conv import deform_conv2d
 
     reuse_freed_memory()  # for the peers too
-    op = dict(aerodet=deform_conv2d, torchvision=torchvisions, mmcv=mmcvs)[args.contender]
+    op = dict(torchvision=torchvisions, mmcv=mmcvs).get(args.contender, deform_conv2d)
     (whole_network if args.network else each_shape)(op, args)
 
 
@@ -83,4 +83,6 @@ if __name__ == "__main__":
     parser = harness.parser(__doc__)
     parser.add_argument("--network", metavar="DATA", help="time all of CPDD-s, on mosaics from this VisDrone root")
     args = parser.parse_args()
-    contend(args) if args.contender else harness.compare(["aerodet", "torchvision", "mmcv"])
+    # MMCV needs an older PyTorch, which differs in memory use: its row compares with the last one.
+    contenders = ["aerodet", "torchvision", "mmcv", *["aerodet by mmcv"] * bool(args.network)]
+    contend(args) if args.contender else harness.compare(contenders)

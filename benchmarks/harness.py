@@ -39,18 +39,18 @@ def measure(name, work, repeats, warm_up=1, added_memory=False):
     print("RESULT", json.dumps([name, seconds[warm_up:], _megabytes("VmHWM") - before]), flush=True)
 
 
-def compare(contenders):
-    """Reruns this script once for each. The first is aerodet; "mmcv" runs beside compiled MMCV."""
+def compare(contenders, *extra):
+    """Reruns this script once for each. The first is aerodet; one named "…mmcv" runs beside compiled MMCV."""
     results = {}
     for contender in contenders:
-        python = MMCV_PYTHON if contender == "mmcv" else sys.executable
+        python = MMCV_PYTHON if contender.endswith("mmcv") else sys.executable
         if not Path(python).exists():
             print(f"{contender}: skipped, as there is no {python}")
             continue
         with tempfile.TemporaryDirectory() as scratch:
             env = dict(os.environ, PYTHONPATH=str(ROOT / "projects"), YOLO_OFFLINE="true", YOLO_CONFIG_DIR=scratch)
             done = subprocess.run(
-                [python, *sys.argv, "--contender", contender], env=env, capture_output=True, text=True
+                [python, *sys.argv, *extra, "--contender", contender], env=env, capture_output=True, text=True
             )
         if done.returncode:
             sys.exit(f"{contender} failed:\n{done.stderr[-3000:]}")

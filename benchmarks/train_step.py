@@ -9,7 +9,7 @@ STOCK = {
     "model.backbone.type": "YOLOv8CSPDarknet",
     "model.neck.type": "YOLOv8PAFPN",
     "model.bbox_head.type": "YOLOv8Head",
-    "model.train_cfg.assigner": dict(type="BatchTaskAlignedAssigner", use_ciou=True, eps=1e-9),
+    "model.train_cfg.assigner": dict(type="BatchTaskAlignedAssigner", num_classes=10, use_ciou=True, eps=1e-9),
 }
 
 

@@ -11,7 +11,7 @@ def test_each_setting_reaches_all_that_depends_on_it(tmp_path):
     )
     cfg = load_config(write(tmp_path / "mine.py", text), batch_size=3, data_root="/frames")
     nodes = list(walk(cfg.to_dict()))
-    assert [node["num_classes"] for node in nodes if "num_classes" in node] == [2, 2]
+    assert [node["num_classes"] for node in nodes if "num_classes" in node] == [2]
     assert [node["size"] for node in nodes if "size" in node] == [320] * 4
     assert [(d.data_root, d.metainfo.classes) for d in datasets_of(cfg)] == [("/frames", ("van", "car"))] * 3
     assert (cfg.train_cfg.max_epochs, cfg.train_dataloader.batch_size) == (7, 3)

@@ -1,5 +1,7 @@
 # Set any of these, in a config or with --cfg-options, and all that depends on it follows.
 data_root = None  # the data set's folder
+data_format = None  # visdrone, coco, voc, yolo or widerperson, where a folder holds several
+protocols = None  # to score by; the first chooses best.pth
 classes = None  # names, in the order of the model's outputs
 image_size = None  # the long side in pixels, a multiple of 32
 batch_size = None  # images per batch and process
@@ -7,7 +9,6 @@ epochs = None
 minutes = None  # fit the schedule to this much training time
 applied_settings = dict()
 
-weights = None  # a checkpoint file or URL to start from
 deform_backend = None  # "portable" or "mmcv" forces what backs the deformable convolution
 
 custom_imports = dict(imports=["aerodet"], allow_failed_imports=False)

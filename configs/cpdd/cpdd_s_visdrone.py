@@ -1,11 +1,6 @@
-_base_ = "../baselines/yolov8_s_p2_visdrone.py"
-
-model = dict(
-    backbone=dict(blocks=[dict(type="C2fGAM", stages=(1, 2)), dict(type="DSC2f", stages=(3, 4))]),
-    bbox_head=dict(head_module=dict(type="DyHeadModule", channels=256, num_blocks=2)),
-)
-train_cfg = dict(schedule=dict(shape="linear"))
-weights = (
-    "https://download.openmmlab.com/mmyolo/v0/yolov8/yolov8_s_syncbn_fast_8xb16-500e_coco/"
-    "yolov8_s_syncbn_fast_8xb16-500e_coco_20230117_180101-5aa5f0f1.pth"
-)
+_base_ = [
+    "../_base_/models/cpdd_s.py",
+    "../_base_/datasets/visdrone.py",
+    "../_base_/schedules/linear_200e.py",
+    "../_base_/runtime.py",
+]

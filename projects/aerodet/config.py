@@ -9,9 +9,10 @@ from mmengine.config import Config
 
 from aerodet.compat.config_paths import CONFIG_DIR
 from aerodet.errors import AerodetError
+from aerodet.evaluation.protocols import get_protocol
 from aerodet.images import SIZE_DIVISOR
 
-SETTINGS = ("data_root", "classes", "image_size", "batch_size", "epochs", "minutes")
+SETTINGS = ("data_root", "data_format", "classes", "protocols", "image_size", "batch_size", "epochs", "minutes")
 MAX_IMAGE_SIZE = 8192
 _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 _SIZED_TRANSFORMS = ("FitImage", "MosaicAffine")
@@ -86,6 +87,16 @@ def _set_classes(cfg: Config, classes: Any) -> None:
             node["num_classes"] = len(names)
 
 
+def _set_protocols(cfg: Config, protocols: Any) -> None:
+    chosen = [get_protocol(name) for name in ([protocols] if isinstance(protocols, str) else protocols)]
+    for node in walk([cfg.get("val_evaluator"), cfg.get("test_evaluator")]):
+        if node.get("type") == "ProtocolMetric":
+            node["protocols"] = tuple(protocol.name for protocol in chosen)
+    for node in walk([cfg.model, cfg.get("tta_model")]):
+        if "max_per_img" in node:
+            node["max_per_img"] = max(node["max_per_img"], *(protocol.limit for protocol in chosen))
+
+
 def _set_image_size(cfg: Config, size: Any) -> None:
     if _positive("image_size", size) % SIZE_DIVISOR or not 2 * SIZE_DIVISOR <= size <= MAX_IMAGE_SIZE:
         raise AerodetError(
@@ -111,6 +122,11 @@ def apply_settings(cfg: Config) -> Config:
         given["data_root"] = str(Path(str(given["data_root"])).expanduser().absolute())
         for dataset in datasets_of(cfg):
             dataset["data_root"] = given["data_root"]
+    if "data_format" in given:
+        for dataset in datasets_of(cfg):
+            dataset["format"] = given["data_format"]
+    if "protocols" in given:
+        _set_protocols(cfg, given["protocols"])
     if "classes" in given:
         _set_classes(cfg, given["classes"])
     if "image_size" in given:

@@ -1,13 +1,24 @@
 """Reading text and writing files whole."""
 
 import glob
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from aerodet.errors import AerodetError
+
+
+def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """In and below `folder`, in order, without hidden files and folders. `suffixes` are in lower case."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        base = Path(parent)
+        found += [base / name for name in sorted(names) if name.lower().endswith(suffixes) and name[0] != "."]
+    return found
 
 
 def read_text(path: Path) -> str:
@@ -17,6 +28,25 @@ def read_text(path: Path) -> str:
         raise AerodetError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise AerodetError(f"{path}: {error.strerror}") from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise AerodetError(f"{path}: not valid JSON: {error}") from None
+    except OSError as error:
+        raise AerodetError(f"{path}: {error.strerror}") from None
+
+
+def output_folder(chosen: Path | None, default: Path, data: str | Path | None, flag: str) -> Path:
+    """`chosen`, or else `default`; never the data folder, and never inside it by default."""
+    folder = chosen or default
+    if data is not None:
+        here, there = folder.resolve(), Path(str(data)).expanduser().resolve()
+        if here == there or (not chosen and here.is_relative_to(there)):
+            raise AerodetError(f"{folder}: would write into the data folder {data}; choose another with {flag}")
+    return folder
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Images as 8-bit BGR arrays, upright by their EXIF orientation. Everything reads them through here."""
 
-import os
 import warnings
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from aerodet.errors import AerodetError
-from aerodet.files import atomic_write
+from aerodet.files import atomic_write, list_files
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 PAD_VALUE = 114
@@ -18,13 +17,7 @@ _EXIF_ORIENTATION = 0x0112
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The images in and below `folder`, in order, without hidden files and folders."""
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        base = Path(parent)
-        found += [base / n for n in sorted(names) if n.lower().endswith(IMAGE_SUFFIXES) and not n.startswith(".")]
-    return found
+    return list_files(folder, IMAGE_SUFFIXES)
 
 
 def read_image(path: str | Path) -> np.ndarray:

@@ -109,6 +109,15 @@ def test_a_run_resumed_within_an_epoch_ends_exactly_as_an_unbroken_one(scenes, t
     assert_close(first["optimizer"]["state"], second["optimizer"]["state"], rtol=0, atol=0)
 
 
+def test_a_resumed_run_changes_its_recipe_only_when_told_to(scenes, tmp_path):
+    rate = "optim_wrapper.optimizer.lr"
+    spied(scenes, tmp_path, epochs=1, **{rate: 0.02})
+    with pytest.raises(AerodetError, match=f"was trained with {rate}=0.02, but the config has 0.01"):
+        spied(scenes, tmp_path, epochs=2, resume=True)
+    steps = spied(scenes, tmp_path, epochs=2, resume=True, **{rate: 0.004})[1]
+    assert steps[0]["lr"] == pytest.approx(0.004 * 0.505)
+
+
 def test_workers_keep_mosaic_off_at_the_end_and_after_a_late_resume(scenes, tmp_path):
     options = {
         "train_cfg.schedule": dict(close_mosaic_epochs=2, close_mosaic_max_share=1),

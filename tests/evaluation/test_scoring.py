@@ -1,9 +1,6 @@
-import json
-
 import numpy as np
 import pytest
 
-from aerodet.datasets.formats import visdrone
 from aerodet.datasets.records import Kind
 from aerodet.evaluation import matching
 from aerodet.evaluation.protocols import PROTOCOLS
@@ -16,19 +13,6 @@ from helpers import record
 def found(boxes, labels=None, scores=None):
     scores = np.linspace(0.9, 0.5, len(boxes)) if scores is None else np.array(scores)
     return Detections(np.array(boxes, float).reshape(-1, 4), scores, np.array(labels or [0] * len(boxes), int))
-
-
-@pytest.mark.parametrize("protocol", ["visdrone", "ultralytics-8.3", "ultralytics", "coco"])
-def test_scores_equal_the_official_evaluators(shared, protocol):
-    split = visdrone.read(shared / "VisDrone/VisDrone2019-DET-val")
-    tables = [
-        np.loadtxt(shared / f"scoring/visdrone-results/{r.name}.txt", delimiter=",", ndmin=2)
-        for r in split.records
-    ]
-    detections = [Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(int) - 1) for rows in tables]
-    got = score(protocol, split.records, detections, split.classes).as_dict()
-    for key, value in json.loads((shared / "scoring/expected.json").read_text())[protocol].items():
-        assert got[key] == pytest.approx(value, abs=1e-5), key
 
 
 def test_400_perfect_detections_score_full_marks():

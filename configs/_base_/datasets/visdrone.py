@@ -11,7 +11,9 @@ __classes = (
     "bus",
     "motor",
 )
-__dataset = dict(type="AerialDataset", data_root="data/VisDrone", metainfo=dict(classes=__classes))
+__dataset = dict(
+    type="AerialDataset", data_root="data/VisDrone", format="visdrone", metainfo=dict(classes=__classes)
+)
 __load = [dict(type="LoadImage"), dict(type="mmdet.LoadAnnotations"), dict(type="FitImage", size=640)]
 __pack = dict(
     type="mmdet.PackDetInputs",

@@ -21,8 +21,9 @@ model = dict(
         ),
         loss_dfl=dict(type="mmdet.DistributionFocalLoss", reduction="mean", loss_weight=1.5 / 4),
     ),
-    train_cfg=dict(assigner=dict(type="SparseTaskAlignedAssigner", num_classes=10, topk=10, alpha=0.5, beta=6.0)),
+    train_cfg=dict(assigner=dict(type="SparseTaskAlignedAssigner", topk=10, alpha=0.5, beta=6.0)),
     test_cfg=dict(
         multi_label=True, score_thr=0.001, nms_pre=30000, nms=dict(type="nms", iou_threshold=0.7), max_per_img=500
     ),
 )
+weights = None  # a checkpoint file or URL to start from

@@ -8,6 +8,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from aerodet.errors import AerodetError
+
 
 def complain(message: object) -> None:
     tqdm.write(f"aerodet: error: {message}", file=sys.stderr)
@@ -23,8 +25,16 @@ def quiet_upstream() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 
 
+def add_format_argument(parser: argparse.ArgumentParser) -> None:
+    choices = ("visdrone", "coco", "voc", "yolo", "widerperson")
+    parser.add_argument(
+        "--format", choices=choices, help="which labels to read, if the folder holds several kinds"
+    )
+
+
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="ROOT", help="the data set's folder")
+    add_format_argument(parser)
     parser.add_argument("--work-dir", metavar="DIR", help="where logs and results go")
     parser.add_argument(
         "--cfg-options",
@@ -42,8 +52,6 @@ def run_options(args: argparse.Namespace, **flags: Any) -> dict[str, Any]:
     """The config values that `add_run_arguments` and the `flags` that were given stand for."""
     from mmengine.config import DictAction
 
-    from aerodet.errors import AerodetError
-
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
     options = {}
     for option in args.cfg_options:
@@ -51,5 +59,5 @@ def run_options(args: argparse.Namespace, **flags: Any) -> dict[str, Any]:
         if not equals:
             raise AerodetError(f"--cfg-options takes KEY=VALUE, not {option!r}")
         options[key] = DictAction._parse_iterable(value)
-    flags |= dict(data_root=args.data, work_dir=args.work_dir)
+    flags |= dict(data_root=args.data, data_format=args.format, work_dir=args.work_dir)
     return options | {key: value for key, value in flags.items() if value is not None}

@@ -11,6 +11,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint")
     add_run_arguments(parser)
     parser.add_argument("--split", help="the split to score, such as test-dev (default: the config's)")
+    parser.add_argument(
+        "--protocol", nargs="+", metavar="NAME", help="the protocols to score by (default: the config's)"
+    )
+    parser.add_argument(
+        "--submission", metavar="PATH", help="save results for the VisDrone server, as a .zip or a folder"
+    )
     parser.add_argument("--out", metavar="FILE.pkl", help="save the predictions for MMDetection's analysis tools")
     parser.add_argument("--show", action="store_true", help="show the predictions in a window")
     parser.add_argument(
@@ -25,7 +31,9 @@ def run(args: argparse.Namespace) -> None:
 
     if args.out and not args.out.endswith((".pkl", ".pickle")):
         raise AerodetError(f"{args.out}: --out must end in .pkl")
-    options = run_options(args, **{"test_dataloader.dataset.split": args.split})
+    options = run_options(
+        args, split=args.split, protocols=args.protocol, **{"test_evaluator.submission": args.submission}
+    )
     if args.show or args.show_dir:
         drawing = dict(draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=args.show_dir)
         options["default_hooks.visualization"] = drawing

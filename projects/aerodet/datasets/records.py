@@ -1,7 +1,8 @@
 """What every reader yields."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
@@ -18,9 +19,10 @@ class Kind(IntEnum):
 
     OBJECT = 0
     FLAWED = 1  # without area, outside the image or repeated; the official evaluators still count it
-    IGNORED = 2  # an object of its class that is flagged: ignore, uncertain or difficult
+    IGNORED = 2  # an object of its class that VisDrone gives the score 0, or VOC calls difficult
     CROWD = 3  # COCO's `iscrowd`
     REGION = 4  # an ignored region, of no class
+    UNSURE = 5  # TinyPerson's `ignore` and `uncertain`, which pycocotools does not read
 
 
 @dataclass
@@ -61,8 +63,12 @@ class Problem:
     cause: str
     error: bool = False
 
+    @property
+    def place(self) -> str:
+        return str(self.file) if self.row is None else f"{self.file}, row {self.row}"
+
     def __str__(self) -> str:
-        return f"{self.file}{'' if self.row is None else f', row {self.row}'}: {self.cause}"
+        return f"{self.place}: {self.cause}"
 
     @classmethod
     def of(cls, file: Path, error: AerodetError) -> "Problem":
@@ -72,7 +78,11 @@ class Problem:
 def raise_errors(problems: Sequence[Problem]) -> None:
     errors = [problem for problem in problems if problem.error]
     if errors:
-        more = f" (and {len(errors) - 1} more errors)" if len(errors) > 1 else ""
+        more = (
+            f" (and {len(errors) - 1} more errors; `aerodet data check` lists those in labels)"
+            if len(errors) > 1
+            else ""
+        )
         raise AerodetError(f"{errors[0]}{more}")
 
 
@@ -95,18 +105,25 @@ class Split:
     records: list[Record]
     problems: list[Problem] = field(default_factory=list)
     labelled: bool = True
+    category_ids: dict | None = None  # a COCO file's own ids, to labels
+    dealt: str | None = None  # how it was made, if by seed
+    dealt_from: str | None = None  # and the fingerprint of what from
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256("\n".join(sorted(record.name for record in self.records)).encode()).hexdigest()
 
     def class_counts(self) -> dict[str, int]:
         labels = np.concatenate([np.empty(0, int), *(r.labels[r.kinds == Kind.OBJECT] for r in self.records)])
         return dict(zip(self.classes, np.bincount(labels, minlength=len(self.classes)).tolist()))
 
-    def with_classes(self, classes: Sequence[str]) -> "Split":
+    def with_classes(self, classes: Sequence[str], rename: Mapping[str, str] | None = None) -> "Split":
         """Numbered as in `classes`, matched by name. Objects of other classes are left out, and reported."""
         classes = tuple(classes)
-        if classes == self.classes:
+        names = [(rename or {}).get(name, name) for name in self.classes]
+        if classes == tuple(names) == self.classes:
             return self
         # The last entry keeps NO_CLASS, which is -1, as it is.
-        renumber = np.array([classes.index(name) if name in classes else -2 for name in self.classes] + [NO_CLASS])
+        renumber = np.array([classes.index(name) if name in classes else -2 for name in names] + [NO_CLASS])
         records, problems = [], list(self.problems)
         for record in self.records:
             labels = renumber[record.labels]
@@ -114,4 +131,11 @@ class Split:
                 cause = f"'{self.classes[label]}' is not among the chosen classes, left out"
                 problems.append(Problem(record.path, None, cause))
             records.append(replace(record, labels=labels).select(labels != -2))
-        return replace(self, classes=classes, records=records, problems=problems)
+        return replace(self, classes=classes, records=records, problems=problems, category_ids=None)
+
+
+def join(splits: Sequence[Split], source: Path) -> Split:
+    """One split with the images and the classes of all."""
+    classes = tuple(dict.fromkeys(name for split in splits for name in split.classes))
+    records = [record for split in splits for record in split.with_classes(classes).records]
+    return Split(source, classes, records, [problem for split in splits for problem in split.problems])

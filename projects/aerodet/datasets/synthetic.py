@@ -50,7 +50,7 @@ def draw_scene(rng: np.random.Generator, width: int, height: int) -> tuple[np.nd
     """An image, and its objects as x, y, w, h, VisDrone category."""
     image = _ground(rng, width, height)
     taken = np.zeros((height, width), bool)
-    objects = []
+    objects: list[tuple[int, ...]] = []
     for _ in range(max(width * height // 2200, 3)):
         name = str(rng.choice(CLASSES, p=(0.35, 0.45, 0.2)))
         w, h = (int(rng.integers(*limits)) for limits in _LENGTH_AND_WIDTH[name])

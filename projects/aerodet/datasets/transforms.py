@@ -69,7 +69,7 @@ class MosaicAffine(BaseTransform):
             others = np.random.randint(len(cache.records), size=3).tolist()
             tiles = list(zip([index, *others], [(1, 1), (0, 1), (1, 0), (0, 0)]))
             centre += np.random.uniform(-0.5, 0.5, 2) * size * zoom
-        canvas = np.full((size, size, 3), PAD_VALUE, np.uint8)
+        canvas: np.ndarray = np.full((size, size, 3), PAD_VALUE, np.uint8)
         placed = [self._place(canvas, cache, image, np.array(anchor), centre, zoom) for image, anchor in tiles]
         boxes, labels = (np.concatenate(column) for column in zip(*placed))
         if flip := np.random.random() < self.flip_prob:

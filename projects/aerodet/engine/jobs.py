@@ -11,38 +11,29 @@ from mmengine.runner import Runner
 from mmyolo.registry import RUNNERS
 
 from aerodet.compat.distributed import start_process_group
-from aerodet.config import apply_settings, datasets_of, read_config
+from aerodet.config import SETTINGS, apply_settings, read_config
+from aerodet.datasets.layout import reading_once
 from aerodet.engine.checkpoint import class_names, read_checkpoint
+from aerodet.engine.inherit import inherit_settings, require_same_recipe, saved_settings
+from aerodet.engine.own_data import fit_to_data
 from aerodet.engine.run_folder import default_folder, latest_checkpoint
 from aerodet.errors import AerodetError
-
-_LENGTHS = ("epochs", "minutes")
+from aerodet.files import output_folder
 
 
 def _build(cfg: Config) -> Runner:
-    apply_settings(cfg)
-    folder = Path(cfg.work_dir).resolve()
-    for dataset in datasets_of(cfg):
-        if (root := dataset.get("data_root")) and Path(root).resolve() == folder:
-            raise AerodetError(f"{cfg.work_dir}: is the data folder; choose another --work-dir")
     try:
         return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
     except (KeyError, TypeError, ValueError) as error:
         raise AerodetError(f"{cfg.filename}: cannot build this config: {error}") from error
 
 
-def _inherit(cfg: Config, settings: dict[str, Any]) -> None:
-    """Take the settings that were not given again."""
-    given_length = any(cfg.get(name) is not None for name in _LENGTHS)
-    for name, value in settings.items():
-        if cfg.get(name) is None and not (given_length and name in _LENGTHS):
-            cfg[name] = value
+def _work_dir(cfg: Config, chosen: str | Path | None, default: Path) -> str:
+    chosen = chosen or cfg.get("work_dir")
+    return str(output_folder(Path(chosen) if chosen else None, default, cfg.get("data_root"), "--work-dir"))
 
 
-def _saved_settings(checkpoint: dict) -> dict[str, Any]:
-    return checkpoint["meta"].get("config_data", {}).get("applied_settings", {})
-
-
+@reading_once()
 def train(
     config: str | Path,
     work_dir: str | Path | None = None,
@@ -57,17 +48,20 @@ def train(
     if resume is False and cfg.get("resume"):
         resume = cfg.get("load_from") or True
     source = None if isinstance(resume, bool) else str(resume)
-    chosen = work_dir or cfg.get("work_dir") or (source and Path(source).parent)
-    folder = [str(chosen or default_folder(Path(cfg.filename).stem, bool(resume)))]
+    default = Path(source).parent if source else default_folder(Path(cfg.filename).stem, bool(resume))
+    folder = [_work_dir(cfg, work_dir, default)]
     broadcast_object_list(folder)
     cfg.work_dir = folder[0]
-    if resume is True:
-        source = latest_checkpoint(Path(cfg.work_dir))
+    if resume is True and not (source := latest_checkpoint(Path(cfg.work_dir))):
+        print(f"{cfg.work_dir} has no checkpoint yet, so training starts from the beginning")
     if source:
         cfg.resume, cfg.load_from = True, source
-        _inherit(cfg, _saved_settings(read_checkpoint(source)))
-    elif resume:
-        print(f"{cfg.work_dir} has no checkpoint yet, so training starts from the beginning")
+        meta = read_checkpoint(source)["meta"]
+        inherit_settings(cfg, saved_settings(meta, SETTINGS), options)
+    fit_to_data(cfg)
+    apply_settings(cfg)
+    if source:
+        require_same_recipe(cfg, meta, options, source)
     runner = _build(cfg)
     runner.train()
     return runner
@@ -80,29 +74,49 @@ def _add_flip_augmentation(cfg: Config) -> None:
     cfg.test_dataloader.dataset.pipeline = copy.deepcopy(cfg.tta_pipeline)
 
 
+def _fit_to_checkpoint(cfg: Config, checkpoint: dict, options: dict[str, Any]) -> None:
+    """The classes and image size default to the checkpoint's, and so does the data if the config's is absent."""
+    dataset, meta = cfg.test_dataloader.dataset, checkpoint["meta"]
+    trained_on = saved_settings(meta, ("data_root", "data_format", "protocols"))
+    settings = saved_settings(meta, ("image_size",))
+    if "format_version" in meta:
+        settings["classes"] = class_names(checkpoint)
+    given = cfg.get("data_root") and Path(str(cfg.data_root)).expanduser().resolve()
+    absent = not given and not Path(dataset.get("data_root") or ".").exists()
+    same = "data_root" in trained_on and (absent or given == Path(trained_on["data_root"]).resolve())
+    inherit_settings(cfg, settings | (trained_on if same else {}), options)
+    layout = fit_to_data(cfg, for_test=True)
+    if layout and len(layout.splits) == 1 and not same and not dataset.get("resplit"):
+        (only,) = layout.splits
+        # Nothing is held out of a single split, unless it is a copy of what the run held its images out of.
+        if layout.readers[only]().fingerprint() != meta.get("dataset_meta", {}).get("dealt_from"):
+            dataset.update(split=only, whole=True)
+
+
+@reading_once()
 def test(
     config: str | Path,
     checkpoint: str | Path,
     work_dir: str | Path | None = None,
     launcher: str = "none",
+    split: str | None = None,
     tta: bool = False,
     dump: str | None = None,
     **options: Any,
 ) -> dict[str, float]:
-    """The classes and image size default to those that the checkpoint was trained with."""
     cfg = read_config(config, options)
-    saved = read_checkpoint(checkpoint)
-    settings = {
-        name: value for name, value in _saved_settings(saved).items() if name in ("image_size", "data_root")
-    }
-    if "format_version" in saved["meta"]:
-        settings["classes"] = class_names(saved)
-    _inherit(cfg, settings)
+    _fit_to_checkpoint(cfg, read_checkpoint(checkpoint), options)
+    if split:
+        cfg.test_dataloader.dataset.split = split
     cfg.launcher, cfg.load_from, cfg.resume = launcher, str(checkpoint), False
-    cfg.work_dir = str(work_dir or cfg.get("work_dir") or Path("work_dirs", "test", Path(cfg.filename).stem))
+    cfg.work_dir = _work_dir(cfg, work_dir, Path("work_dirs", "test", Path(cfg.filename).stem))
+    apply_settings(cfg)
     if tta:
-        _add_flip_augmentation(apply_settings(cfg))
+        _add_flip_augmentation(cfg)
     runner = _build(cfg)
+    dataset = runner.test_dataloader.dataset
+    if not dataset.metainfo.get("labelled", True) and not dump and not options.get("test_evaluator.submission"):
+        raise AerodetError(f"{dataset.source}: has no labels to score; --submission saves the detections")
     if dump:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=dump))
     return runner.test()

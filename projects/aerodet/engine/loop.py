@@ -38,7 +38,7 @@ class FittedTrainLoop(EpochBasedTrainLoop):
         if not max_epochs and not minutes:
             raise AerodetError("train_cfg needs max_epochs or minutes")
         super().__init__(runner, dataloader, max_epochs or _UNBOUNDED, **kwargs)
-        self.epoch_limit, self.minutes = self._max_epochs, minutes
+        self.epoch_limit, self.minutes = max_epochs or _UNBOUNDED, minutes
         self.schedule = Schedule(**(schedule or {}))
         self.sampler = self.dataloader.batch_sampler.sampler
         if not isinstance(self.sampler, TicketSampler):

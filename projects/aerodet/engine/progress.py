@@ -1,6 +1,5 @@
 """What a run shows on the console. MMEngine's full log goes to the run's folder."""
 
-import json
 import math
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 from tqdm import tqdm
 
-from aerodet.files import write_text
+from aerodet.evaluation.report import write_json
 
 
 def say(text: str) -> None:
@@ -113,9 +112,10 @@ class ProgressHook(Hook):
 
     @staticmethod
     def _results(runner: Any, evaluator: Any, metrics: dict, folder: Path) -> None:
-        report = "\n\n".join(metric.report for metric in evaluator.metrics if getattr(metric, "report", ""))
+        report = "\n\n".join(metric.report(folder) for metric in evaluator.metrics if hasattr(metric, "report"))
         report = report or "\n".join(f"{key}: {value}" for key, value in metrics.items())
         runner.logger.info(f"\n{report}")
-        values = {key: None if value != value else value for key, value in metrics.items()}
-        write_text(folder / "scores.json", json.dumps(values, indent=1, default=str) + "\n")
-        say(f"\n{report}\n\nScores saved to {folder / 'scores.json'}")
+        say(f"\n{report}")
+        if metrics:
+            write_json(folder / "scores.json", metrics)
+            say(f"\nScores and plots are in {folder}")

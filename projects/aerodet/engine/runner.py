@@ -19,12 +19,20 @@ import aerodet
 from aerodet.allocator import reuse_freed_memory
 from aerodet.compat.distributed import start_process_group, wrap_on_cpu
 from aerodet.config import apply_settings
-from aerodet.engine.checkpoint import FORMAT_VERSION, class_names, read_checkpoint, require_fit, write_checkpoint
+from aerodet.engine.checkpoint import (
+    FORMAT_VERSION,
+    class_names,
+    plain,
+    read_checkpoint,
+    require_fit,
+    write_checkpoint,
+)
 from aerodet.engine.pretrained import load_pretrained
 from aerodet.engine.progress import say
 from aerodet.engine.ranks import on_main_rank
 from aerodet.engine.run_folder import claim, latest_checkpoint
 from aerodet.errors import AerodetError
+from aerodet.files import write_text
 from aerodet.ops.deform_conv import use_backend
 
 _NUMBERS = itertools.count()
@@ -144,7 +152,10 @@ class AerodetRunner(Runner):
         meta = checkpoint["meta"]
         if "optimizer" not in checkpoint or "format_version" not in meta:
             raise AerodetError(f"{filename}: holds no aerodet training state; resume from the run's last.pth")
+        groups = [dict(group) for group in self.optim_wrapper.optimizer.param_groups]
         self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
+        if plain(self.cfg.optim_wrapper.optimizer) != meta["config_data"]["optim_wrapper"]["optimizer"]:
+            self.optim_wrapper.optimizer.param_groups = groups  # the config's new rates, with the saved state
         self.train_loop.load_state_dict(meta)
         self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
         self.train_loop.sampler.seed = meta["seed"]
@@ -156,8 +167,18 @@ class AerodetRunner(Runner):
             self._load_from = latest_checkpoint(Path(self.work_dir))
             self._resume = self._load_from is not None
         super().load_or_resume()
+        if self._training:
+            self._record_splits()
         if self._training and not self._has_loaded and self.cfg.get("weights"):
             self._start_from(self.cfg.weights)
+
+    @master_only
+    def _record_splits(self) -> None:
+        """List the images of each split that was made by seed."""
+        for loader in (self.train_dataloader, *([self.val_dataloader] if self.val_loop else [])):
+            if getattr(dataset := loader.dataset, "dealt", None):
+                names = "".join(f"{info['record'].name}\n" for info in dataset.data_list)
+                write_text(Path(self.work_dir, "splits", f"{dataset.split}.txt"), names)
 
     def _start_from(self, source: str) -> None:
         with on_main_rank() as main:

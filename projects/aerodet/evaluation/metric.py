@@ -1,30 +1,44 @@
 """The protocols as an MMEngine metric."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from mmengine.dist import all_gather_object, broadcast_object_list, is_main_process
 from mmengine.evaluator import BaseMetric
 from mmyolo.registry import METRICS
 
+from aerodet.evaluation.breakdown import break_down
+from aerodet.evaluation.plots import save_plots
 from aerodet.evaluation.protocols import get_protocol
-from aerodet.evaluation.report import format_scores
+from aerodet.evaluation.report import format_scores, write_json
+from aerodet.evaluation.results import write_submission
 from aerodet.evaluation.scoring import score
 from aerodet.evaluation.tables import Detections
 
 
 @METRICS.register_module()
 class ProtocolMetric(BaseMetric):
-    """Keys are `protocol/AP50` and `protocol/AP50/class`. The pipeline must pack `img_id` and `record`."""
+    """Keys are `protocol/AP50` and `protocol/AP50/class`. The pipeline must pack `img_id` and `record`.
+
+    Args:
+        conf: The score threshold of the breakdown and the confusion matrix, which use the first protocol.
+        submission: A zip file or folder to write the detections to, in VisDrone's format.
+    """
 
     default_prefix = ""
 
-    def __init__(self, protocols: Sequence[str] = ("visdrone", "ultralytics-8.3")) -> None:
+    def __init__(
+        self,
+        protocols: Sequence[str] = ("visdrone", "ultralytics-8.3"),
+        conf: float = 0.25,
+        submission: str | None = None,
+    ) -> None:
         super().__init__()
         self.protocols = [
             get_protocol(name).name for name in ([protocols] if isinstance(protocols, str) else protocols)
         ]
-        self.report = ""  # the tables of the latest evaluation, on the main rank
+        self.conf, self.submission = conf, submission
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -42,12 +56,21 @@ class ProtocolMetric(BaseMetric):
     def compute_metrics(self, results: list) -> dict[str, float]:
         # The sampler repeats images to give every rank the same number.
         by_image = {image: (record, detections) for image, record, detections in results}
-        records, detections = zip(*(by_image[image] for image in sorted(by_image)))
-        all_scores = [score(name, records, detections, self.dataset_meta["classes"]) for name in self.protocols]
-        self.report = "\n\n".join(map(format_scores, all_scores))
-        metrics = {}
-        for scores in all_scores:
-            metrics |= {f"{scores.protocol}/{key}": value for key, value in scores.overall.items()}
-            for key in ("AP", "AP50"):
-                metrics |= {f"{scores.protocol}/{key}/{n}": v for n, v in scores.per_class.get(key, {}).items()}
-        return metrics
+        self.records, self.detections = zip(*(by_image[image] for image in sorted(by_image)))
+        inputs = self.records, self.detections, self.dataset_meta["classes"]
+        if self.submission:
+            write_submission(Path(self.submission), *inputs)
+        self.scores = [score(name, *inputs) for name in self.protocols if self.dataset_meta.get("labelled", True)]
+        return {key: value for scores in self.scores for key, value in scores.flat().items()}
+
+    def report(self, folder: Path) -> str:
+        """The latest evaluation's tables. Its breakdown and plots go to `folder`. For the main rank only."""
+        parts = list(map(format_scores, self.scores))
+        if self.scores:
+            breakdown = break_down(
+                self.protocols[0], self.records, self.detections, self.dataset_meta["classes"], self.conf
+            )
+            write_json(folder / "breakdown.json", breakdown.as_dict())
+            save_plots(folder, self.records, self.detections, breakdown)
+            parts.append(breakdown.as_text())
+        return "\n\n".join(parts + [f"Submission saved to {self.submission}"] * bool(self.submission))

@@ -1,13 +1,13 @@
 """The scoring protocols, as data over one matcher. docs/scoring.md says what each means."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from aerodet.datasets.records import Kind
+from aerodet.datasets.records import Kind, Split
 from aerodet.errors import AerodetError
 from aerodet.evaluation.curves import Curve, exact_area, sampled_area, trapezoid_area
 
@@ -26,7 +26,8 @@ class Protocol:
     whole: tuple[float, float] = (-np.inf, np.inf)
     size_bins: dict[str, tuple[float, float]] = field(default_factory=dict)
     bin_keys: tuple[str, ...] = ("AP{}",)
-    # The kinds of truth, beside objects, that the protocol sees; they excuse detections.
+    regular_kinds: tuple[Kind, ...] = (Kind.OBJECT, Kind.FLAWED, Kind.UNSURE)
+    # The kinds of truth that excuse detections. This wins over `regular_kinds`; any other kind is not seen.
     ignored_kinds: tuple[Kind, ...] = ()
     # Those of them that excuse any number of detections, by intersection over the detection's area.
     reusable_kinds: tuple[Kind, ...] = ()
@@ -38,6 +39,10 @@ class Protocol:
     nominate_only: bool = False
     report_f1: bool = False
     report_each_threshold: bool = False
+    one_class: str | None = None  # all classes count as this one
+
+    def classes(self, names: Sequence[str]) -> Sequence[str]:
+        return [self.one_class] if self.one_class and len(names) > 1 else names
 
 
 _VISDRONE = Protocol(
@@ -46,8 +51,8 @@ _VISDRONE = Protocol(
     limit=500,
     limit_per="file",
     recall_limits=(1, 10, 100, 500),
-    ignored_kinds=(Kind.IGNORED, Kind.CROWD),
-    reusable_kinds=(Kind.IGNORED, Kind.CROWD),
+    ignored_kinds=(Kind.IGNORED, Kind.UNSURE, Kind.CROWD),
+    reusable_kinds=(Kind.IGNORED, Kind.UNSURE, Kind.CROWD),
     ignored_count_as_truths=True,
     drop_in_regions=True,
     weight_by_images=True,
@@ -101,7 +106,8 @@ _TINYPERSON = replace(
         "small": (20**2, 32**2),
         "reasonable": (32**2, 1e10),
     },
-    ignored_kinds=(Kind.IGNORED, Kind.CROWD),
+    one_class="person",
+    ignored_kinds=(Kind.IGNORED, Kind.UNSURE, Kind.CROWD, Kind.REGION),
     excuse_inside_any_ignored=True,
     report_each_threshold=True,
 )
@@ -112,3 +118,15 @@ def get_protocol(name: str) -> Protocol:
     if name not in PROTOCOLS:
         raise AerodetError(f"no protocol named {name!r}; choose from {', '.join(PROTOCOLS)}")
     return PROTOCOLS[name]
+
+
+def fitting_protocols(format: str, split: Split) -> tuple[str, ...]:
+    """First the one whose cap on detections and size bins suit the data, then the one most people quote."""
+    if format == "visdrone":
+        return ("visdrone", "ultralytics-8.3")
+    if len(split.classes) == 1 and any((record.kinds == Kind.UNSURE).any() for record in split.records):
+        return ("tinyperson", "ultralytics")
+    objects = [record.select(record.kinds == Kind.OBJECT) for record in split.records]
+    crowded = max(np.bincount(each.labels).max(initial=0) for each in objects) > PROTOCOLS["coco"].limit
+    areas = np.concatenate([each.boxes[:, 2] * each.boxes[:, 3] for each in objects])
+    return ("aitod" if crowded or (areas < 16**2).sum() > len(areas) / 2 else "coco", "ultralytics")

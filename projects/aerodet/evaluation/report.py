@@ -1,9 +1,13 @@
-"""Scores as text tables."""
+"""Scores as text tables and as JSON."""
 
+import json
 import math
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from aerodet.evaluation.scoring import Scores
+from aerodet.files import write_text
 
 
 def _cell(value: object) -> str:
@@ -30,3 +34,14 @@ def format_scores(scores: Scores) -> str:
     text = f"Protocol: {scores.protocol}\n{table(['class', 'objects', *columns], rows)}"
     rest = [f"{key} {_cell(value)}" for key, value in scores.overall.items() if key not in columns]
     return "\n".join([text, *("  ".join(rest[start : start + 6]) for start in range(0, len(rest), 6))])
+
+
+def to_json(content: dict[str, Any]) -> str:
+    """A score that is undefined, for want of truths, becomes null."""
+    return json.dumps(
+        {key: None if value != value else value for key, value in content.items()}, indent=1, default=str
+    )
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, to_json(content) + "\n")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from aerodet.datasets.records import Kind, Record
+from aerodet.datasets.records import Record
 from aerodet.evaluation.curves import Curve, against_score, best_f1_step
 from aerodet.evaluation.matching import Pairs, firsts, greedy, overlapping
 from aerodet.evaluation.protocols import Protocol, get_protocol
@@ -23,19 +23,33 @@ class Scores:
     per_class: dict[str, dict[str, float]] = field(default_factory=dict)  # column, then class name
     objects: dict[str, int] = field(default_factory=dict)
 
-    def as_dict(self) -> dict[str, Any]:
-        return {**self.overall, **{f"{column}_per_class": values for column, values in self.per_class.items()}}
+    def official(self) -> dict[str, Any]:
+        """What the protocol's own evaluator reports."""
+        with_classes = get_protocol(self.protocol).report_f1
+        return {**self.overall, **({"AP50_per_class": self.per_class["AP50"]} if with_classes else {})}
+
+    def flat(self) -> dict[str, float]:
+        """By `protocol/AP50` and `protocol/AP50/class`."""
+        by_class = {
+            f"{key}/{n}": value for key in ("AP", "AP50") for n, value in self.per_class.get(key, {}).items()
+        }
+        return {f"{self.protocol}/{key}": value for key, value in (self.overall | by_class).items()}
 
 
 class Evaluation:
-    """Detections are held class by class and best first, the order of both matching and the curves."""
+    """Detections are held class by class and best first, the order of both matching and the curves.
+
+    The label `classes`, one past the last, marks a detection that uses up its image's allowance but is not scored.
+    """
 
     def __init__(
         self, protocol: Protocol, records: Sequence[Record], detections: Sequence[Detections], classes: int
     ) -> None:
         self.protocol, self.classes = protocol, classes
         truths, found = Truths.of(records), Found.of(detections)
-        keep = np.isin(truths.kinds, (Kind.OBJECT, Kind.FLAWED, *protocol.ignored_kinds))
+        keep = np.isin(truths.kinds, (*protocol.regular_kinds, *protocol.ignored_kinds))
+        if protocol.one_class:
+            truths.labels[:] = found.labels[:] = 0
         if protocol.drop_in_regions:
             keep &= outside_regions(truths, records)
             found = found.take(outside_regions(found, records))
@@ -45,7 +59,9 @@ class Evaluation:
         if protocol.limit_per == "file":
             ranks = rank_within(found.images)[order]
         else:
-            ranks = rank_within((found.groups(classes) if protocol.limit_per == "class" else found.images)[order])
+            ranks = rank_within(
+                (found.groups(classes + 1) if protocol.limit_per == "class" else found.images)[order]
+            )
         order, ranks = order[ranks < protocol.limit], ranks[ranks < protocol.limit]
         by_class = stable_order(found.labels[order])
         self.found, self.ranks = found.take(order[by_class]), ranks[by_class]
@@ -55,7 +71,9 @@ class Evaluation:
 
     def _find_pairs(self) -> None:
         protocol, truths = self.protocol, self.truths
-        pairs = overlapping(self.found, self.found.groups(self.classes), truths, truths.groups(self.classes))
+        pairs = overlapping(
+            self.found, self.found.groups(self.classes + 1), truths, truths.groups(self.classes + 1)
+        )
         reusable = np.isin(truths.kinds, protocol.reusable_kinds)[pairs.truth]
         pairs = pairs._replace(iou=np.where(reusable, pairs.iod, pairs.iou))
         if protocol.excuse_inside_any_ignored:  # in the evaluator's own arithmetic
@@ -83,8 +101,8 @@ class Evaluation:
         close = [np.flatnonzero(pairs.iou >= threshold) for threshold in thresholds]
         return [pairs.take(rows[greedy(pairs.found[rows], identity[rows])]) for rows in close]
 
-    def curves(self, areas: tuple[float, float]) -> list[dict[int, Curve]]:
-        """For each threshold, the curve of each class that has truths."""
+    def curves(self, areas: tuple[float, float]) -> list[tuple[dict[int, Curve], np.ndarray]]:
+        """For each threshold, the curve of each class that has truths, and which detections are on the curves."""
         protocol, regular, totals = self.protocol, self.regular(areas), self.truth_counts(areas)
         in_bin = (self.found.areas >= areas[0]) & (self.found.areas <= areas[1])
         result = []
@@ -99,14 +117,12 @@ class Evaluation:
             before = np.zeros(len(counted) + 1, np.int32)
             np.cumsum(counted, out=before[1:])
             places, starts, cuts = before[hits + 1], before[self.bounds], np.searchsorted(hits, self.bounds)
-            result.append(
-                {
-                    c: Curve(
-                        places[cuts[c] : cuts[c + 1]] - starts[c], int(starts[c + 1] - starts[c]), int(totals[c])
-                    )
-                    for c in np.flatnonzero(totals).tolist()
-                }
-            )
+            curves = {}
+            for c in np.flatnonzero(totals).tolist():
+                curves[c] = Curve(
+                    places[cuts[c] : cuts[c + 1]] - starts[c], starts[c + 1] - starts[c], int(totals[c])
+                )
+            result.append((curves, counted))
         return result
 
     def mean_recall(self, limit: int) -> np.ndarray:
@@ -117,10 +133,12 @@ class Evaluation:
         totals = self.truth_counts(whole)
         return hits[totals > 0] / totals[totals > 0] / len(thresholds)
 
-    def against_score(self, curves: dict[int, Curve]) -> np.ndarray:
-        """(classes, 3, 1000), for a protocol that excuses nothing."""
-        scores = np.split(self.found.scores, self.bounds[1:-1])
-        return np.array([against_score(curve, scores[c]) for c, curve in curves.items()]).reshape(-1, 3, 1000)
+    def against_score(self, curves: dict[int, Curve], counted: np.ndarray) -> np.ndarray:
+        """Precision, recall and F1 against the score threshold: (curves, 3, 1000)."""
+        scores, masks = (np.split(column, self.bounds[1:]) for column in (self.found.scores, counted))
+        return np.array([against_score(curve, scores[c][masks[c]]) for c, curve in curves.items()]).reshape(
+            -1, 3, 1000
+        )
 
     def class_weights(self) -> np.ndarray:
         if not self.protocol.weight_by_images:
@@ -137,12 +155,13 @@ def score(
 ) -> Scores:
     """`detections` holds one entry per record, with labels that index `classes`."""
     protocol = get_protocol(protocol_name)
+    classes = protocol.classes(classes)
     evaluation = Evaluation(protocol, records, detections, len(classes))
     scores, class_weights = Scores(protocol.name), evaluation.class_weights()
     percents = [round(100 * threshold) for threshold in protocol.thresholds]
     named = percents if protocol.report_each_threshold else [50, 75]
     for size, areas in {"": protocol.whole, **protocol.size_bins}.items():
-        curves = evaluation.curves(areas)
+        curves, counted = zip(*evaluation.curves(areas))
         present = list(curves[0])
         weights = class_weights[present]
         ap = np.array([[protocol.area_under(curve) for curve in row.values()] for row in curves])
@@ -156,7 +175,7 @@ def score(
                 scores.overall[key.format(size)] = _mean(values, weights)
         else:
             if protocol.report_f1:
-                by_score = evaluation.against_score(curves[0])
+                by_score = evaluation.against_score(curves[0], counted[0])
                 step = best_f1_step(by_score[:, 2].mean(0)) if present else 0
                 columns |= dict(zip(("precision", "recall", "F1"), by_score[:, :, step].T))
             names = [classes[c] for c in present]

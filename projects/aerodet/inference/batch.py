@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from aerodet.datasets.formats.visdrone import CLASSES as VISDRONE_CLASSES
 from aerodet.errors import AerodetError
+from aerodet.evaluation.results import visdrone_rows
+from aerodet.evaluation.tables import Detections
 from aerodet.files import write_text
 from aerodet.images import list_images, read_image, write_image
 from aerodet.inference.drawing import annotate
 
 if TYPE_CHECKING:
-    from aerodet.inference.detector import Detector, Result
+    from aerodet.inference.detector import Detector
 
 
 def plan(sources: Sequence[Path], out: Path) -> dict[Path, str]:
@@ -50,15 +51,6 @@ def plan(sources: Sequence[Path], out: Path) -> dict[Path, str]:
     return names
 
 
-def visdrone_rows(result: "Result", classes: Sequence[str]) -> str:
-    """Categories are VisDrone's own if it has all of `classes`, and else count through `classes` from 1."""
-    numbering = VISDRONE_CLASSES if set(classes) <= set(VISDRONE_CLASSES) else classes
-    return "".join(
-        f"{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f},{score:.6f},{numbering.index(name) + 1},-1,-1\n"
-        for (x1, y1, x2, y2), score, name in zip(result.boxes.tolist(), result.scores.tolist(), result.names)
-    )
-
-
 def detect_files(
     detector: "Detector", names: dict[Path, str], out: Path, on_error: Callable[[AerodetError], None]
 ) -> tuple[int, int]:
@@ -71,7 +63,8 @@ def detect_files(
             on_error(error)
             continue
         result = detector(image)
-        write_text(out / "results" / f"{name}.txt", visdrone_rows(result, detector.classes))
+        found = Detections.from_corners(result.boxes, result.scores, result.labels)
+        write_text(out / "results" / f"{name}.txt", visdrone_rows(found, detector.classes))
         picture = annotate(image, result.boxes, result.labels, detector.classes, result.scores)
         write_image(out / "pictures" / f"{name}.jpg", picture)
         done, objects = done + 1, objects + len(result.scores)

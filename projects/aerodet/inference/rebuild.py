@@ -13,7 +13,6 @@ import mmengine.registry
 import mmyolo.registry
 from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
-from torch import nn
 
 import aerodet.parts  # noqa: F401
 from aerodet.config import walk
@@ -60,13 +59,13 @@ def _check(model_cfg: dict, path: Path) -> None:
             raise AerodetError(f"{path}: names an unknown kind of NMS")
 
 
-def build_model(model_cfg: dict) -> nn.Module:
+def build_model(model_cfg: dict) -> Any:
     """From a config that the user chose."""
     with DefaultScope.overwrite_default_scope("mmyolo"):
         return mmyolo.registry.MODELS.build(ConfigDict(model_cfg))
 
 
-def build_stored_model(model_cfg: dict, path: Path) -> nn.Module:
+def build_stored_model(model_cfg: dict, path: Path) -> Any:
     model_cfg = copy.deepcopy(model_cfg)
     _check(model_cfg, path)
     try:

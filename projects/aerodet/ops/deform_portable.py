@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 VALUES_AT_ONCE = {"cpu": 1 << 21}  # of the T·C wide samples: within a CPU's cache
 GPU_VALUES_AT_ONCE = 1 << 26
@@ -33,7 +34,7 @@ def _transposed_product(left: Tensor, right: Tensor) -> Tensor:
     if left.device.type != "cpu":
         return left.T @ right
     grad, maps = (rows[None, :, None].permute(0, 3, 1, 2) for rows in (left, right))
-    return torch.nn.grad.conv2d_weight(maps, (left.shape[1], right.shape[1], 1, 1), grad).flatten(1)
+    return conv2d_weight(maps, (left.shape[1], right.shape[1], 1, 1), grad).flatten(1)
 
 
 class _Reads:

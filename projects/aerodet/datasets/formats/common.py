@@ -1,14 +1,17 @@
 """What the readers share: finding folders, pairing images with label files, and checking boxes."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from aerodet.datasets.formats.rows import report
 from aerodet.datasets.records import Kind, Problem, Record, Split
 from aerodet.errors import AerodetError
-from aerodet.images import image_size
+from aerodet.files import list_files, read_text
+from aerodet.images import IMAGE_SUFFIXES, image_size, list_images
 
 Reader = Callable[[], Split]
 # Fills a blank record's boxes from a label file, and returns the row that each box came from.
@@ -27,6 +30,13 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if entry.is_dir() and not entry.name.startswith((".", "__")))
 
 
+def holds(folder: Path, *suffixes: str) -> bool:
+    if not folder.is_dir():
+        return False
+    with os.scandir(folder) as entries:
+        return any(entry.name.lower().endswith(suffixes) and not entry.name.startswith(".") for entry in entries)
+
+
 def key_of(path: Path, folder: Path) -> str:
     """The path below `folder` without its suffix."""
     return "/".join(path.parts[len(folder.parts) :]).rpartition(".")[0]
@@ -34,8 +44,42 @@ def key_of(path: Path, folder: Path) -> str:
 
 def label_files(folder: Path, suffix: str) -> dict[str, Path]:
     """The label files in and below `folder`, by their lower-case keys."""
-    files = (p for p in folder.rglob("*") if p.name.lower().endswith(suffix) and not p.name.startswith("."))
-    return {key_of(path, folder).lower(): path for path in sorted(files)}
+    return {key_of(path, folder).lower(): path for path in list_files(folder, (suffix,))}
+
+
+def named_images(folder: Path) -> list[tuple[str, Path]]:
+    return [(key_of(path, folder), path) for path in list_images(folder)]
+
+
+def read_list(path: Path) -> list[str]:
+    return [line.strip().replace("\\", "/") for line in read_text(path).splitlines() if line.strip()]
+
+
+def listed_images(folder: Path, listing: Path, problems: list[Problem]) -> list[tuple[str, Path]]:
+    """The images of `folder` that a split list names, with or without their folder and suffix."""
+    known = {name.lower(): (name, path) for name, path in named_images(folder)}
+    chosen = {}
+    for row, line in enumerate(read_list(listing), 1):
+        key = line.lower().rpartition(".")[0] if line.lower().endswith(IMAGE_SUFFIXES) else line.lower()
+        key = key if key in known else key.rpartition("/")[2]
+        if key in known and key not in chosen:
+            chosen[key] = known[key]
+        else:
+            problems.append(
+                Problem(listing, row, f"{'repeated name' if key in known else 'no such image'}, skipped")
+            )
+    return list(chosen.values())
+
+
+def note_stated_size(record: Record, stated: Sequence[Any], problems: list[Problem]) -> None:
+    """The image's own size is the one used. Labels made for its unturned pixels would all be misplaced."""
+    if all(isinstance(side, int | float) and side > 0 for side in stated) and tuple(stated) != (
+        record.width,
+        record.height,
+    ):
+        turned = tuple(stated) == (record.height, record.width)
+        cause = "swap its width and height: check that they fit it" if turned else "state another size than it has"
+        problems.append(Problem(record.path, None, f"the image's labels {cause}"))
 
 
 def blank_record(name: str, path: Path, width: int, height: int) -> Record:

@@ -9,6 +9,8 @@ from aerodet.datasets.records import Problem
 from aerodet.errors import AerodetError
 from aerodet.files import read_text
 
+_LARGEST = 1e9
+
 
 def _is_number(text: str) -> bool:
     try:
@@ -18,19 +20,33 @@ def _is_number(text: str) -> bool:
     return True
 
 
+def _read_clean(lines: list[str]) -> np.ndarray | None:
+    """Most files are nothing but rows of numbers, which NumPy reads several times faster."""
+    if not lines or not lines[0].strip():
+        return None
+    try:
+        table = np.loadtxt(lines, delimiter="," if "," in lines[0] else None, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return table if len(table) == len(lines) and np.abs(table).sum(1).max() < _LARGEST else None
+
+
 def read_rows(
     path: Path, layout: str, widths: Container[int], keep: int, problems: list[Problem]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first `keep` columns of the rows that have one of `widths` numbers, and their line numbers.
 
     Any other row is an error in `problems`, but for title rows above the first box. Short rows are filled
-    with zeros. `layout` names the columns in messages.
+    with NaN. `layout` names the columns in messages.
     """
     try:
         lines = read_text(path).replace('"', "").splitlines()
     except AerodetError as error:
         problems.append(Problem.of(path, error))
         lines = []
+    table = _read_clean(lines)
+    if table is not None and table.shape[1] in widths and table.shape[1] >= keep:
+        return table[:, :keep], np.arange(1, len(table) + 1)
     rows: list[list[float]] = []
     numbers, titles = [], []
     for number, line in enumerate(lines, 1):
@@ -53,15 +69,15 @@ def read_rows(
         if len(values) not in widths:
             problems.append(Problem(path, number, f"has {len(values)} values; expected {layout}", True))
             continue
-        rows.append(values[:keep] if len(values) >= keep else values + [0.0] * (keep - len(values)))
+        if not sum(map(abs, values)) < _LARGEST:
+            problems.append(Problem(path, number, "holds NaN or a number beyond 1e9", True))
+            continue
+        rows.append(values[:keep] if len(values) >= keep else values + [np.nan] * (keep - len(values)))
         numbers.append(number)
     for number, width in titles:
         title = bool(rows) or (width > 1 and width in widths and len(titles) == 1)
         problems.append(Problem(path, number, "title row, skipped" if title else f"expected {layout}", not title))
-    table, line_numbers = np.array(rows, float).reshape(-1, keep), np.array(numbers, int)
-    finite = np.abs(table).max(1, initial=0) < 1e9
-    report(problems, path, line_numbers[~finite], "holds NaN or a number beyond 1e9", error=True)
-    return table[finite], line_numbers[finite]
+    return np.array(rows, float).reshape(-1, keep), np.array(numbers, int)
 
 
 def report(problems: list[Problem], path: Path, rows: np.ndarray, cause: str, error: bool = False) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from aerodet.datasets.formats.common import Reader, child, key_of, label_files, read_pairs, subfolders
+from aerodet.datasets.formats import widerperson
+from aerodet.datasets.formats.common import Reader, child, holds, label_files, named_images, read_pairs, subfolders
 from aerodet.datasets.formats.rows import read_rows, report
 from aerodet.datasets.records import Kind, Problem, Record, Split
 from aerodet.errors import AerodetError
-from aerodet.images import list_images
 
 CLASSES = (
     *("pedestrian", "people", "bicycle", "car", "van"),
@@ -40,20 +40,22 @@ def read(folder: Path) -> Split:
     images, annotations = child(folder, "images"), child(folder, "annotations")
     if images is None:
         raise AerodetError(f"{folder}: has no images folder")
-    named = [(key_of(path, images), path) for path in list_images(images)]
-    return read_pairs(folder, CLASSES, named, annotations and label_files(annotations, ".txt"), _parse)
+    labels = label_files(annotations, ".txt") if annotations else None
+    return read_pairs(folder, CLASSES, named_images(images), labels, _parse)
+
+
+def _is_split(folder: Path) -> bool:
+    annotations = child(folder, "annotations")
+    if annotations is None:  # the challenge split has no labels
+        return "visdrone" in folder.name.lower() and bool(child(folder, "images")) and not child(folder, "labels")
+    return (
+        bool(child(folder, "images")) and holds(annotations, ".txt") and not holds(annotations, widerperson.SUFFIX)
+    )
 
 
 def _split_folder(folder: Path) -> Path | None:
     """`folder`, or its namesake inside it, which is what unzipping into a new folder gives."""
-    inner = child(folder, folder.name)
-    for place in (folder, inner):
-        if place and (annotations := child(place, "annotations")):
-            if any(entry.suffix.lower() == ".txt" for entry in annotations.iterdir()) and child(place, "images"):
-                return place
-        if place and folder.name.lower().startswith("visdrone") and child(place, "images"):
-            return None if child(place, "labels") and not child(place, "annotations") else place
-    return None
+    return next((place for place in (folder, child(folder, folder.name)) if place and _is_split(place)), None)
 
 
 def find(root: Path) -> dict[str, Reader]:

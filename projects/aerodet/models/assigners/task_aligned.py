@@ -39,11 +39,12 @@ class SparseTaskAlignedAssigner(nn.Module):
 
     Each box claims the `topk` points inside it with the highest non-zero score^alpha · overlap^beta. A point
     claimed twice goes to the box, of all that contain it, that its prediction overlaps most.
+    `num_classes` is accepted for the sake of MMYOLO's configs; the scores give it.
     """
 
     def __init__(
         self,
-        num_classes: int,
+        num_classes: int | None = None,
         topk: int = 10,
         alpha: float = 0.5,
         beta: float = 6.0,
@@ -51,20 +52,20 @@ class SparseTaskAlignedAssigner(nn.Module):
         use_ciou: bool = True,
     ) -> None:
         super().__init__()
-        self.num_classes, self.topk, self.alpha, self.beta = num_classes, topk, alpha, beta
+        self.topk, self.alpha, self.beta = topk, alpha, beta
         self.eps, self.use_ciou = eps, use_ciou
 
     @torch.no_grad()
     def match(self, pred_boxes: Tensor, pred_scores: Tensor, grid: Grid, truths: Truths) -> Positives:
         """`pred_boxes` is (B, P, 4) in pixels, and `pred_scores` (B, P, K) holds probabilities."""
-        points_per_image = pred_scores.shape[1]
+        _, points_per_image, classes = pred_scores.shape
         boxes, scores = pred_boxes.float().flatten(0, 1), pred_scores.flatten()
         truth_boxes = truths.boxes.float()
 
         def measure(slot: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
             pair = boxes.index_select(0, slot), truth_boxes.index_select(0, truth)
             overlap = (ciou if self.use_ciou else iou)(*pair).clamp(min=0)
-            score = scores[slot * self.num_classes + truths.labels[truth]].float()
+            score = scores[slot * classes + truths.labels[truth]].float()
             return score.pow(self.alpha) * overlap.pow(self.beta), overlap
 
         # Per slot: the number of claims, one claimant, and the best overlap packed with the first box to reach it.
@@ -112,16 +113,16 @@ class SparseTaskAlignedAssigner(nn.Module):
         real = pad_bbox_flag[..., 0] > 0
         truths = Truths(real.nonzero()[:, 0], gt_labels[real][:, 0].long(), gt_bboxes[real])
         slots, truth, scores = self.match(pred_bboxes, pred_scores, Grid.from_priors(priors), truths)
-        shape = pred_scores.shape[:2]
-        labels = slots.new_full((shape.numel(),), self.num_classes)
+        shape, classes = pred_scores.shape[:2], pred_scores.shape[2]
+        labels = slots.new_full((shape.numel(),), classes)
         labels[slots] = truths.labels[truth]
         boxes = gt_bboxes.new_zeros(shape.numel(), 4)
         boxes[slots] = truths.boxes[truth]
-        targets = scores.new_zeros(shape.numel(), self.num_classes)
+        targets = scores.new_zeros(shape.numel(), classes)
         targets[slots, labels[slots]] = scores
         return dict(
             assigned_labels=labels.view(shape),
             assigned_bboxes=boxes.view(*shape, 4),
             assigned_scores=targets.view(*shape, -1),
-            fg_mask_pre_prior=(labels < self.num_classes).view(shape),
+            fg_mask_pre_prior=(labels < classes).view(shape),
         )

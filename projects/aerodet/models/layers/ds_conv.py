@@ -22,6 +22,8 @@ def _outward_sums(taps: int) -> Tensor:
 class DSConv(nn.Module):
     """The sum of a 1×T snake that bends in y and a T×1 snake that bends in x, then norm and activation."""
 
+    sums: Tensor
+
     def __init__(
         self, in_channels: int, out_channels: int, taps: int = 9, norm_cfg: dict = NORM, act_cfg: dict = ACT
     ) -> None:

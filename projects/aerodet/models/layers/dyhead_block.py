@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import torch
-from mmdet.models.necks.dyhead import DyHeadBlock
-from torch import Tensor, nn
+from mmdet.models.necks.dyhead import DyDCNv2, DyHeadBlock
+from torch import Tensor
 from torch.nn import functional as F
 
 from aerodet.ops.deform_conv import deform_conv2d
 
 
-def _spatial(layer: nn.Module, x: Tensor, offset: Tensor, mask: Tensor) -> Tensor:
+def _spatial(layer: DyDCNv2, x: Tensor, offset: Tensor, mask: Tensor) -> Tensor:
     return layer.norm(deform_conv2d(x, offset, layer.conv.weight, mask, layer.conv.stride[0]))
 
 

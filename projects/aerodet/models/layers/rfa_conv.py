@@ -13,6 +13,8 @@ from torch.nn import functional as F
 
 from aerodet.models.layers.defaults import ACT, NORM
 
+_NORM_TENSORS = ("running_mean", "running_var", "weight", "bias")
+
 
 @MODELS.register_module()
 class RFAConv(nn.Module):
@@ -62,6 +64,6 @@ class RFAConv(nn.Module):
         bias = None if conv.bias is None else conv.bias[own]
         y = F.conv2d(x, conv.weight[own], bias, padding=conv.padding, groups=channels)
         if isinstance(norm, nn.BatchNorm2d):
-            statistics = (getattr(norm, name)[own] for name in ("running_mean", "running_var", "weight", "bias"))
-            y = F.batch_norm(y, *statistics, training=norm.training, momentum=norm.momentum or 0, eps=norm.eps)
+            mean, variance, scale, shift = (getattr(norm, name)[own] for name in _NORM_TENSORS)
+            y = F.batch_norm(y, mean, variance, scale, shift, norm.training, norm.momentum or 0, norm.eps)
         return y.relu_()

@@ -1,0 +1,8 @@
+_base_ = [
+    "../_base_/models/cpdd_s.py",
+    "../_base_/datasets/aitod.py",
+    "../_base_/schedules/linear_200e.py",
+    "../_base_/runtime.py",
+]
+
+model = dict(bbox_head=dict(head_module=dict(num_classes=8)), test_cfg=dict(max_per_img=1500))

@@ -1,0 +1,8 @@
+_base_ = [
+    "../_base_/models/cpdd_s.py",
+    "../_base_/datasets/widerperson.py",
+    "../_base_/schedules/linear_200e.py",
+    "../_base_/runtime.py",
+]
+
+model = dict(bbox_head=dict(head_module=dict(num_classes=1)))

@@ -1,0 +1,43 @@
+"""Pictures of a data set's labels, and of the samples that training makes from them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.registry import DefaultScope
+from mmyolo.registry import DATASETS
+
+from aerodet.config import apply_settings, read_config
+from aerodet.datasets.cache import read_record_image
+from aerodet.datasets.layout import reading_once
+from aerodet.datasets.records import Kind
+from aerodet.datasets.sampler import Ticket
+from aerodet.engine.own_data import fit_to_data
+from aerodet.images import write_image
+from aerodet.inference.drawing import annotate
+
+
+def show(config: str, out: Path, count: int, split: str | None, options: dict[str, Any]) -> int:
+    """Write `labels/NAME.jpg` and `augmented/N.jpg` for `count` images, evenly spread; return how many."""
+    cfg = read_config(config, options)
+    with reading_once(), DefaultScope.overwrite_default_scope("mmyolo"):
+        layout = fit_to_data(cfg, quiet=True)
+        only = layout.splits[0] if layout and len(layout.splits) == 1 else "train"
+        dataset = DATASETS.build(
+            dict(apply_settings(cfg).train_dataloader.dataset, split=split or only, cache_gb=0)
+        )
+    classes = dataset.metainfo["classes"]
+    chosen = np.unique(np.linspace(0, len(dataset) - 1, count).round().astype(int)).tolist()
+    for number, index in enumerate(chosen):
+        record = dataset.get_data_info(index)["record"]
+        labels = np.where(record.kinds == Kind.OBJECT, record.labels, len(classes))
+        picture = annotate(read_record_image(record), record.corners(), labels, [*classes, "ignored"])
+        write_image(out / "labels" / f"{number:02d}_{Path(record.name).name}.jpg", picture)
+        sample = dataset[Ticket(index, (0, 0, number), True)]
+        truth = sample["data_samples"].gt_instances
+        image = sample["inputs"].permute(1, 2, 0).numpy()
+        write_image(
+            out / "augmented" / f"{number:02d}.jpg",
+            annotate(image, truth.bboxes.numpy(), truth.labels.numpy(), classes),
+        )
+    return len(chosen)

@@ -1,0 +1,56 @@
+"""Score result files against labels, with no model."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from aerodet.cli.common import add_format_argument
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("truth", type=Path, metavar="GT", help="a split's folder, or a COCO JSON file")
+    parser.add_argument(
+        "results", type=Path, metavar="RESULTS", help="a VisDrone result folder, or a COCO result JSON"
+    )
+    parser.add_argument(
+        "--protocol",
+        metavar="NAME",
+        help="visdrone, coco, aitod, tinyperson, ultralytics or ultralytics-8.3 (default: one that fits the data)",
+    )
+    parser.add_argument("--split", help="which split, if GT holds several")
+    add_format_argument(parser)
+    parser.add_argument("--json", action="store_true", help="print the evaluator's own figures as one JSON object")
+    parser.add_argument("--conf", type=float, default=0.25, help="the breakdown's score threshold (default: 0.25)")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="save all tables, the curves and a confusion matrix"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from aerodet.datasets.records import summarise
+    from aerodet.evaluation.breakdown import break_down
+    from aerodet.evaluation.protocols import fitting_protocols, get_protocol
+    from aerodet.evaluation.report import format_scores, to_json, write_json
+    from aerodet.evaluation.results import read_results
+    from aerodet.evaluation.scoring import score
+    from aerodet.evaluation.truth import read_truth
+
+    chosen = args.protocol and get_protocol(args.protocol).name
+    truth, format = read_truth(args.truth, args.split, args.format)
+    protocol = chosen or fitting_protocols(format, truth)[0]
+    detections, problems = read_results(args.results, truth)
+    for line in summarise(problems) + [f"protocol {protocol}"] * (args.json and not chosen):
+        print(f"note: {line}", file=sys.stderr)
+    inputs = truth.records, detections, truth.classes
+    scores = score(protocol, *inputs)
+    print(to_json(scores.official()) if args.json else format_scores(scores))
+    if args.out or not args.json:
+        breakdown = break_down(protocol, *inputs, args.conf)
+        if not args.json:
+            print(f"\n{breakdown.as_text()}")
+    if args.out:
+        from aerodet.evaluation.plots import save_plots
+
+        write_json(args.out / "scores.json", scores.flat())
+        write_json(args.out / "breakdown.json", breakdown.as_dict())
+        save_plots(args.out, truth.records, detections, breakdown)

@@ -1,0 +1,67 @@
+"""Precision-recall curves, F1 curves and the confusion matrix."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from aerodet.datasets.records import Record
+from aerodet.evaluation.breakdown import Breakdown
+from aerodet.evaluation.curves import RECALL_STEPS, SCORE_STEPS, sampled_precision
+from aerodet.evaluation.protocols import get_protocol
+from aerodet.evaluation.scoring import Evaluation
+from aerodet.evaluation.tables import Detections
+from aerodet.figures import chart
+
+_MAX_NAMED = 20
+
+
+def _curves(path: Path, x: np.ndarray, curves: dict[str, np.ndarray], **labels: str) -> None:
+    with chart(path, **labels) as axes:
+        lines = [
+            axes.plot(x, y, linewidth=1, linestyle="--" if n >= 10 else "-")[0]
+            for n, y in enumerate(curves.values())
+        ]
+        mean = axes.plot(x, np.mean([*curves.values()] or [0 * x], axis=0), color="black", linewidth=2.5)
+        named = len(curves) <= _MAX_NAMED
+        axes.legend(
+            mean + lines * named, ["mean", *list(curves) * named], loc="upper left", bbox_to_anchor=(1.01, 1)
+        )
+        axes.set(xlim=(0, 1), ylim=(0, 1.01))
+        axes.grid(alpha=0.3)
+
+
+def _confusion(path: Path, breakdown: Breakdown) -> None:
+    names, counts = [*breakdown.classes, "background"], breakdown.confusion
+    shares = counts / counts.sum(1, keepdims=True).clip(1)
+    side = min(4 + 0.4 * len(names), 24)
+    title = f"Score {breakdown.conf:g}, IoU 0.5; shaded by share of the row"
+    with chart(path, (side, side * 0.9), title=title, xlabel="detected as", ylabel="truth") as axes:
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
+        axes.set_yticks(range(len(names)), names)
+        for row, column in zip(*counts.nonzero()) if len(names) <= 2 * _MAX_NAMED else ():
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=8)
+
+
+def save_plots(
+    folder: Path, records: Sequence[Record], detections: Sequence[Detections], breakdown: Breakdown
+) -> None:
+    protocol = replace(get_protocol(breakdown.protocol), thresholds=(0.5,))
+    evaluation = Evaluation(protocol, records, detections, len(breakdown.classes))
+    ((curves, counted),) = evaluation.curves(protocol.whole)
+    names, about = [breakdown.classes[c] for c in curves], f"at IoU 0.5, protocol {protocol.name}"
+    precision = dict(zip(names, map(sampled_precision, curves.values())))
+    _curves(
+        folder / "pr_curve.png",
+        RECALL_STEPS,
+        precision,
+        title=f"Precision {about}",
+        xlabel="recall",
+        ylabel="precision",
+    )
+    f1 = dict(zip(names, evaluation.against_score(curves, counted)[:, 2]))
+    _curves(folder / "f1_curve.png", SCORE_STEPS, f1, title=f"F1 {about}", xlabel="score threshold", ylabel="F1")
+    _confusion(folder / "confusion_matrix.png", breakdown)

@@ -1,0 +1,23 @@
+"""The labels that result files are scored against."""
+
+from pathlib import Path
+
+from aerodet.datasets.formats import coco
+from aerodet.datasets.layout import discover
+from aerodet.datasets.records import Split, raise_errors
+from aerodet.errors import AerodetError
+
+
+def read_truth(path: Path, split: str | None = None, format: str | None = None) -> tuple[Split, str]:
+    """A split's labels and their format. A COCO file needs no images."""
+    if path.suffix.lower() == ".json":
+        truth, format = coco.read(path), "coco"
+    else:
+        layout = discover(path, format)
+        if split is None and len(layout.splits) > 1:
+            raise AerodetError(f"{path}: holds the splits {', '.join(layout.splits)}; choose one with --split")
+        truth, format = layout.read(split) if split else layout.readers[layout.splits[0]](), layout.format
+    raise_errors(truth.problems)
+    if not truth.labelled:
+        raise AerodetError(f"{truth.source}: has no labels to score against")
+    return truth, format
