@@ -1,7 +1,8 @@
 import pytest
 
 from aerodet import AerodetError, load_config
-from aerodet.config import datasets_of, find_config, walk
+from aerodet.config import datasets_of, find_config
+from aerodet.trees import walk
 from helpers import write
 
 

@@ -16,13 +16,14 @@ if [ ! -x .venv/bin/pip ]; then
   "$python" -m venv .venv
 fi
 
+if [ "$1" = demo ]; then package=. stamp=.venv/has-aerodet; else package='.[onnx,openvino,int8,tests]' stamp=.venv/has-tests; fi
 wanted=$(pwd; cat setup.py requirements/*.txt)
-if [ "$wanted" != "$(cat .venv/installed 2>/dev/null)" ]; then
-  .venv/bin/python -m pip install -e '.[tests]'
+if [ "$wanted" != "$(cat "$stamp" 2>/dev/null)" ]; then
+  .venv/bin/python -m pip install -e "$package"
   # MMEngine asks for the OpenCV build that needs libGL, which servers often lack.
   .venv/bin/python -c 'import cv2' 2>/dev/null ||
     .venv/bin/python -m pip install --force-reinstall --no-deps opencv-python-headless
-  echo "$wanted" >.venv/installed
+  echo "$wanted" >"$stamp"
 fi
 
 export PATH="$PWD/.venv/bin:$PATH"

@@ -4,6 +4,7 @@ data_format = None  # visdrone, coco, voc, yolo or widerperson, where a folder h
 protocols = None  # to score by; the first chooses best.pth
 classes = None  # names, in the order of the model's outputs
 image_size = None  # the long side in pixels, a multiple of 32
+tile = None  # train on crops of this size at the images' own resolution, and score by tiles
 batch_size = None  # images per batch and process
 epochs = None
 minutes = None  # fit the schedule to this much training time

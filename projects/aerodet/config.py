@@ -1,7 +1,6 @@
 """Finding configs by path or name, and the settings that reach several places in one."""
 
 import difflib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,20 @@ from mmengine.config import Config
 from aerodet.compat.config_paths import CONFIG_DIR
 from aerodet.errors import AerodetError
 from aerodet.evaluation.protocols import get_protocol
-from aerodet.images import SIZE_DIVISOR
+from aerodet.images import require_network_size
+from aerodet.trees import walk
 
-SETTINGS = ("data_root", "data_format", "classes", "protocols", "image_size", "batch_size", "epochs", "minutes")
-MAX_IMAGE_SIZE = 8192
+SETTINGS = (
+    "data_root",
+    "data_format",
+    "classes",
+    "protocols",
+    "image_size",
+    "tile",
+    "batch_size",
+    "epochs",
+    "minutes",
+)
 _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 _SIZED_TRANSFORMS = ("FitImage", "MosaicAffine")
 
@@ -54,16 +63,6 @@ def load_config(name: str | Path, **options: Any) -> Config:
     return apply_settings(read_config(name, options))
 
 
-def walk(node: Any) -> Iterator[dict]:
-    """Every dict in a tree of dicts and lists."""
-    if isinstance(node, dict):
-        yield node
-        node = list(node.values())
-    if isinstance(node, list | tuple):
-        for child in node:
-            yield from walk(child)
-
-
 def datasets_of(cfg: Config) -> list[dict]:
     """The innermost data set of each loader."""
     loaders = [cfg.get(name) for name in _LOADERS]
@@ -98,15 +97,24 @@ def _set_protocols(cfg: Config, protocols: Any) -> None:
 
 
 def _set_image_size(cfg: Config, size: Any) -> None:
-    if _positive("image_size", size) % SIZE_DIVISOR or not 2 * SIZE_DIVISOR <= size <= MAX_IMAGE_SIZE:
-        raise AerodetError(
-            f"image_size must be a multiple of {SIZE_DIVISOR} from 64 to {MAX_IMAGE_SIZE}, not {size}"
-        )
+    require_network_size("image_size", size)
     sized = [node for node in walk([cfg[key] for key in cfg]) if node.get("type") in _SIZED_TRANSFORMS]
     if not sized:
         raise AerodetError(f"image_size needs a pipeline with {' or '.join(_SIZED_TRANSFORMS)}")
     for node in sized:
         node["size"] = size
+
+
+def _set_tile(cfg: Config, tile: Any) -> None:
+    """Train on crops at the images' own resolution, and score by tiles. 0 means whole frames."""
+    if tile:
+        require_network_size("tile", tile)
+        for node in walk(cfg.get("train_dataloader")):
+            if node.get("type") == "MosaicAffine":
+                node.update(size=tile, native=True)
+    for key, loop in (("val_cfg", "ValLoop"), ("test_cfg", "TestLoop")):
+        if cfg.get(key) is not None:
+            cfg[key] = dict(type=f"Tiled{loop}", tile=tile) if tile else dict(type=loop)
 
 
 def apply_settings(cfg: Config) -> Config:
@@ -131,6 +139,8 @@ def apply_settings(cfg: Config) -> Config:
         _set_classes(cfg, given["classes"])
     if "image_size" in given:
         _set_image_size(cfg, given["image_size"])
+    if "tile" in given:
+        _set_tile(cfg, given["tile"])
     if "batch_size" in given:
         cfg.train_dataloader.batch_size = _positive("batch_size", given["batch_size"])
     if "minutes" in given:

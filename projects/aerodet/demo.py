@@ -7,8 +7,9 @@ from aerodet.datasets.synthetic import write_scenes
 from aerodet.engine.jobs import train
 from aerodet.engine.run_folder import LAST
 from aerodet.errors import AerodetError
-from aerodet.inference.batch import detect_files, plan
+from aerodet.inference.batch import detect_files
 from aerodet.inference.detector import Detector
+from aerodet.inference.sources import plan
 
 TRAIN_SCENES, VAL_SCENES, PICTURES = 400, 48, 8
 

@@ -50,24 +50,30 @@ def output_folder(chosen: Path | None, default: Path, data: str | Path | None, f
 
 
 @contextmanager
-def atomic_write(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
-    """`path` keeps its old content until the new one is whole. `durable` extends that to a power cut."""
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A hidden name to write to. `path` keeps its old content until the new one is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{os.getpid()}.partial.{path.name}")
     try:
-        with partial.open("wb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def atomic_write(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
+    """`durable` makes the file survive a power cut too."""
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        yield file
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
 def remove_partial_files(folder: Path) -> None:
     """Delete what `atomic_write` left in a process that was killed."""
-    for name in glob.glob(".*.partial", root_dir=folder):
+    for name in glob.glob(".*.partial.*", root_dir=folder):
         (folder / name).unlink()
 
 

@@ -1,11 +1,11 @@
 """Images as 8-bit BGR arrays, upright by their EXIF orientation. Everything reads them through here."""
 
-import warnings
+import threading
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
 from aerodet.errors import AerodetError
 from aerodet.files import atomic_write, list_files
@@ -13,7 +13,11 @@ from aerodet.files import atomic_write, list_files
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 PAD_VALUE = 114
 SIZE_DIVISOR = 32
+MAX_NETWORK_SIZE = 8192
+MAX_PIXELS, MAX_SIDE = 10**9, 65_000
 _EXIF_ORIENTATION = 0x0112
+_UNDECODABLE = "cannot decode the image: it is corrupt, cut short or not an image"
+_PILLOW_LIMIT = threading.Lock()
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -21,36 +25,64 @@ def list_images(folder: Path) -> list[Path]:
 
 
 def read_image(path: str | Path) -> np.ndarray:
-    try:
-        data = np.fromfile(path, np.uint8)
-    except OSError as error:
-        raise AerodetError(f"{path}: {error.strerror}") from None
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    image_size(Path(path))  # refuses what is too large before decoding it
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
     if image is None:
-        raise AerodetError(f"{path}: cannot decode the image: it is corrupt, cut short or not an image")
+        raise AerodetError(f"{path}: {_UNDECODABLE}")
     return image
+
+
+def _open_header(path: Path) -> Image.Image:
+    """Pillow's own size limit is global, and lower than MAX_PIXELS."""
+    with _PILLOW_LIMIT:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(path)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """Width and height of what `read_image` returns, from the file's header alone."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            with Image.open(path) as image:
-                width, height = image.size
-                # Pillow turns a TIFF's size itself. Its PNG `getexif` would decode the pixels.
-                turned = image.format != "TIFF" and Image.Image.getexif(image).get(_EXIF_ORIENTATION, 1) > 4
-    except UnidentifiedImageError:
-        raise AerodetError(f"{path}: cannot decode the image: it is corrupt or not an image") from None
-    except (OSError, Image.DecompressionBombError) as error:
-        raise AerodetError(f"{path}: cannot read the image: {getattr(error, 'strerror', None) or error}") from None
+        with _open_header(path) as image:
+            width, height = image.size
+            # Pillow turns a TIFF's size itself. Its PNG `getexif` would decode the pixels.
+            turned = image.format != "TIFF" and Image.Image.getexif(image).get(_EXIF_ORIENTATION) in (5, 6, 7, 8)
+    except (OSError, ValueError, SyntaxError) as error:
+        raise AerodetError(f"{path}: {getattr(error, 'strerror', None) or _UNDECODABLE}") from None
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        limits = f"{MAX_PIXELS // 10**6} megapixels and {MAX_SIDE:,} pixels a side"
+        raise AerodetError(f"{path}: is {width:,} × {height:,}, beyond the limits of {limits}")
     return (height, width) if turned else (width, height)
+
+
+def as_bgr(array: np.ndarray) -> np.ndarray:
+    """An 8- or 16-bit grey, BGR or BGRA array, as `read_image` would give it."""
+    channels = array.shape[2] if array.ndim == 3 else int(array.ndim == 2)
+    if array.dtype not in (np.uint8, np.uint16) or channels not in (1, 3, 4) or not array.size:
+        raise AerodetError(
+            f"an image must be uint8 or uint16, (H, W) or (H, W, 1, 3 or 4), not {array.dtype} {array.shape}"
+        )
+    image = (array >> 8).astype(np.uint8) if array.dtype == np.uint16 else array
+    return (
+        image
+        if channels == 3
+        else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR)
+    )
+
+
+def require_network_size(name: str, size: object) -> None:
+    if not isinstance(size, int) or size % SIZE_DIVISOR or not 2 * SIZE_DIVISOR <= size <= MAX_NETWORK_SIZE:
+        raise AerodetError(
+            f"{name} must be a multiple of {SIZE_DIVISOR} from 64 to {MAX_NETWORK_SIZE}, not {size!r}"
+        )
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
     encoded = cv2.imencode(path.suffix, image)[1]
     with atomic_write(path) as file:
-        file.write(encoded.tobytes())
+        file.write(encoded.data)
 
 
 def fitted_size(width: int, height: int, size: int) -> tuple[int, int]:

@@ -34,7 +34,7 @@ aerodet.cli.main(sys.argv[1:])
     assert run(sys.executable, "-c", code, *args, check=False).returncode == -signal.SIGKILL
     assert read_checkpoint(tmp_path / "last.pth")["meta"]["epoch"] == 1
     assert cli(*args, "--resume") == 0
-    assert read_checkpoint(tmp_path / "last.pth")["meta"]["iter"] == 8 and not list(tmp_path.glob(".*partial"))
+    assert read_checkpoint(tmp_path / "last.pth")["meta"]["iter"] == 8 and not list(tmp_path.glob(".*partial*"))
 
 
 @pytest.mark.parametrize("how", ["system", "exec", "getattr"])

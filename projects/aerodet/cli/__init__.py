@@ -6,11 +6,13 @@ import sys
 from collections.abc import Sequence
 
 import aerodet
-from aerodet.cli import configs, data, demo, detect, score, test, train
+from aerodet.cli import configs, data, demo, detect, export, score, test, train
 from aerodet.cli.common import complain, quiet_upstream
 from aerodet.errors import AerodetError
 
-COMMANDS = dict(demo=demo, train=train, test=test, detect=detect, score=score, data=data, configs=configs)
+COMMANDS = dict(
+    demo=demo, train=train, test=test, detect=detect, export=export, score=score, data=data, configs=configs
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -23,6 +23,7 @@ def quiet_upstream() -> None:
         warnings.filterwarnings("ignore", module=r"mm(engine|cv|det|yolo)\b")
         warnings.filterwarnings("ignore", "This DataLoader will create|.*pin_memory|torch.meshgrid")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 
 def add_format_argument(parser: argparse.ArgumentParser) -> None:
@@ -50,11 +51,11 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_options(args: argparse.Namespace, **flags: Any) -> dict[str, Any]:
     """The config values that `add_run_arguments` and the `flags` that were given stand for."""
-    from mmengine.config import DictAction
-
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
     options = {}
     for option in args.cfg_options:
+        from mmengine.config import DictAction  # not for an exported model, which runs without it
+
         key, equals, value = option.partition("=")
         if not equals:
             raise AerodetError(f"--cfg-options takes KEY=VALUE, not {option!r}")

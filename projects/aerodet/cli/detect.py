@@ -1,4 +1,4 @@
-"""Detect objects in images, and save annotated pictures and results."""
+"""Detect objects in images and videos, and save results and annotated pictures."""
 
 import argparse
 from pathlib import Path
@@ -7,23 +7,35 @@ from aerodet.cli.common import complain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("checkpoint")
-    parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="images or folders")
+    parser.add_argument("model", help="a checkpoint or an exported model")
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="images, videos, folders or globs")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    formats = ("visdrone", "coco", "yolo", "csv")
+    parser.add_argument(
+        "--format", choices=formats, action="append", help="of the results; repeatable (default: visdrone)"
+    )
+    parser.add_argument("--no-pictures", action="store_true", help="save no annotated pictures or videos")
     parser.add_argument("--conf", type=float, default=0.25, help="the lowest score to keep (default: 0.25)")
-    parser.add_argument("--size", type=int, help="the long side to scale images to (default: as trained)")
+    parser.add_argument("--classes", nargs="+", metavar="NAME", help="keep only these")
+    parser.add_argument("--size", type=int, help="the long side that the network sees (default: as trained)")
+    parser.add_argument(
+        "--tile", type=int, metavar="SIZE", help="also look at tiles; 0 for none (default: as trained)"
+    )
+    parser.add_argument("--overlap", type=float, default=0.2, help="the share of a tile's side (default: 0.2)")
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     parser.add_argument("--config", help="for a checkpoint that carries none, or has parts of your own")
 
 
 def run(args: argparse.Namespace) -> int:
-    from aerodet.inference.batch import detect_files, plan
+    from aerodet.inference.batch import detect_files
+    from aerodet.inference.detector import Detector
+    from aerodet.inference.sources import plan
 
     names = plan(args.sources, args.out)
-
-    from aerodet.inference.detector import Detector
-
-    detector = Detector(args.checkpoint, args.config, args.conf, args.size, args.device)
-    done, objects = detect_files(detector, names, args.out, complain)
-    print(f"{objects:,} objects in {done:,} of {len(names):,} images; pictures and results are in {args.out}")
-    return int(done < len(names))
+    options = {key: getattr(args, key) for key in ("conf", "size", "tile", "overlap", "device", "config")}
+    classes = [name for each in args.classes or () for name in each.split(",")]
+    detector = Detector(args.model, classes=classes, **options)
+    totals = detect_files(detector, names, args.out, complain, args.format or ["visdrone"], not args.no_pictures)
+    failed = f"; {totals.failures:,} of {len(names):,} files could not be read" if totals.failures else ""
+    print(f"{totals.objects:,} objects in {totals.frames:,} frames, saved in {args.out}{failed}")
+    return int(totals.failures > 0)

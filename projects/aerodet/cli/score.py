@@ -28,11 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from aerodet.datasets.records import summarise
-    from aerodet.evaluation.breakdown import break_down
+    from aerodet.evaluation.outcome import Outcome
     from aerodet.evaluation.protocols import fitting_protocols, get_protocol
-    from aerodet.evaluation.report import format_scores, to_json, write_json
+    from aerodet.evaluation.report import to_json
     from aerodet.evaluation.results import read_results
-    from aerodet.evaluation.scoring import score
     from aerodet.evaluation.truth import read_truth
 
     chosen = args.protocol and get_protocol(args.protocol).name
@@ -41,16 +40,6 @@ def run(args: argparse.Namespace) -> None:
     detections, problems = read_results(args.results, truth)
     for line in summarise(problems) + [f"protocol {protocol}"] * (args.json and not chosen):
         print(f"note: {line}", file=sys.stderr)
-    inputs = truth.records, detections, truth.classes
-    scores = score(protocol, *inputs)
-    print(to_json(scores.official()) if args.json else format_scores(scores))
-    if args.out or not args.json:
-        breakdown = break_down(protocol, *inputs, args.conf)
-        if not args.json:
-            print(f"\n{breakdown.as_text()}")
-    if args.out:
-        from aerodet.evaluation.plots import save_plots
-
-        write_json(args.out / "scores.json", scores.flat())
-        write_json(args.out / "breakdown.json", breakdown.as_dict())
-        save_plots(args.out, truth.records, detections, breakdown)
+    outcome = Outcome([protocol], truth.records, detections, truth.classes, args.conf)
+    report = outcome.report(args.out) if args.out or not args.json else None
+    print(to_json(outcome.scores[0].official()) if args.json else report)

@@ -1,4 +1,4 @@
-"""Score a checkpoint."""
+"""Score a checkpoint or an exported model."""
 
 import argparse
 
@@ -7,9 +7,12 @@ from aerodet.errors import AerodetError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help="a config file, or the name of a shipped one")
-    parser.add_argument("checkpoint")
+    parser.add_argument("config", nargs="?", help="a config file or name (default: what the model carries)")
+    parser.add_argument("model", help="a checkpoint or an exported model")
     add_run_arguments(parser)
+    parser.add_argument(
+        "--tile", type=int, metavar="SIZE", help="also look at tiles; 0 for none (default: as trained)"
+    )
     parser.add_argument("--split", help="the split to score, such as test-dev (default: the config's)")
     parser.add_argument(
         "--protocol", nargs="+", metavar="NAME", help="the protocols to score by (default: the config's)"
@@ -27,14 +30,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from aerodet.inference.runtimes import is_exported
+
+    options = run_options(
+        args, split=args.split, protocols=args.protocol, submission=args.submission, tile=args.tile
+    )
+    if args.config is None or is_exported(args.model):
+        from aerodet.inference.score_model import score_model
+
+        if args.out or args.show or args.show_dir or args.tta or args.launcher != "none":
+            raise AerodetError("--out, --show, --show-dir, --tta and --launcher need a config and a checkpoint")
+        score_model(args.model, args.config, **options)
+        return
     from aerodet.engine.jobs import test
 
     if args.out and not args.out.endswith((".pkl", ".pickle")):
         raise AerodetError(f"{args.out}: --out must end in .pkl")
-    options = run_options(
-        args, split=args.split, protocols=args.protocol, **{"test_evaluator.submission": args.submission}
-    )
     if args.show or args.show_dir:
         drawing = dict(draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=args.show_dir)
         options["default_hooks.visualization"] = drawing
-    test(args.config, args.checkpoint, launcher=args.launcher, tta=args.tta, dump=args.out, **options)
+    test(args.config, args.model, launcher=args.launcher, tta=args.tta, dump=args.out, **options)

@@ -10,6 +10,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
     parser.add_argument("--epochs", type=int, metavar="N")
     parser.add_argument("--batch", type=int, metavar="N", help="images per batch and process")
+    parser.add_argument(
+        "--tile", type=int, metavar="SIZE", help="train on crops at full resolution, and score by tiles"
+    )
     parser.add_argument("--minutes", type=float, metavar="M", help="fit the schedule to this much training time")
     parser.add_argument(
         "--resume",
@@ -32,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from aerodet.engine.jobs import train
 
-    options = run_options(args, epochs=args.epochs, batch_size=args.batch, minutes=args.minutes)
+    options = run_options(args, epochs=args.epochs, batch_size=args.batch, minutes=args.minutes, tile=args.tile)
     if args.weights:
         options["weights"] = None if args.weights.lower() == "none" else args.weights
     if args.amp:

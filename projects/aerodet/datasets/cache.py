@@ -32,11 +32,14 @@ def _affordable(limit: int) -> int:
 
 
 class ImageCache:
-    """Keeps the first images that fit in `limit` bytes, each from its first use until its file changes."""
+    """Keeps the first images that fit in `limit` bytes, each from its first use until its file changes.
 
-    def __init__(self, records: Sequence[Record], size: int, limit: int) -> None:
+    Their long side is scaled to `size`; with None they stay as they are.
+    """
+
+    def __init__(self, records: Sequence[Record], size: int | None, limit: int) -> None:
         self.records, self.size = records, size
-        self.shapes = [(*fitted_size(record.width, record.height, size)[::-1], 3) for record in records]
+        self.shapes = [(*fitted_size(r.width, r.height, size or max(r.width, r.height))[::-1], 3) for r in records]
         self.ends = np.prod(self.shapes, axis=1).cumsum()
         self.held = int(np.searchsorted(self.ends, _affordable(limit), side="right"))
         if self.held:
@@ -46,16 +49,19 @@ class ImageCache:
     def __reduce__(self) -> tuple:
         return ImageCache, (self.records, self.size, 0)  # a spawned worker cannot share the memory
 
+    def _decode(self, index: int) -> np.ndarray:
+        return fit(read_record_image(self.records[index]), max(self.shapes[index][:2]))
+
     def __getitem__(self, index: int) -> np.ndarray:
         """Callers must not write to the result."""
         record = self.records[index]
         if index >= self.held or not record.path.exists():
-            return fit(read_record_image(record), self.size)
+            return self._decode(index)
         shape, end = self.shapes[index], self.ends[index]
         slot = self.pixels[end - shape[0] * shape[1] * 3 : end].reshape(shape)
         status = record.path.stat()
         stamp = hash((status.st_mtime_ns, status.st_size))
         if self.stamps[index] != stamp:  # two workers may both fill a slot, with the same bytes
-            slot[:] = fit(read_record_image(record), self.size)
+            slot[:] = self._decode(index)
             self.stamps[index] = stamp
         return slot

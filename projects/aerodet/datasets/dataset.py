@@ -2,8 +2,6 @@
 
 import logging
 import random
-from collections.abc import Sequence
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,80 +11,32 @@ from mmengine.logging import print_log
 from mmyolo.registry import DATASETS
 
 from aerodet.datasets.cache import ImageCache
-from aerodet.datasets.formats import coco
-from aerodet.datasets.layout import deal, discover
-from aerodet.datasets.records import Kind, Record, Split, join, raise_errors, summarise
+from aerodet.datasets.records import Kind, Record
 from aerodet.datasets.sampler import Ticket
-from aerodet.errors import AerodetError
+from aerodet.datasets.source import Source
 from aerodet.inference.drawing import palette
 
 
 @DATASETS.register_module()
 class AerialDataset(BaseDetDataset):
-    """One split below `data_root`, with the classes of `metainfo`, matched by name.
+    """One split below `data_root`, with the classes of `metainfo`. It also takes the arguments of `Source`.
 
     Args:
-        format: As `aerodet.datasets.layout.FORMATS` names them; by default, whichever is found.
-        resplit: Proportions, such as (8, 1, 1), in which to deal all labelled images into train, val and test.
-        whole: Take the split as it is, also where validation images would be held out of it.
-        rename: From names in the files to names in `metainfo`. Several may become one.
         cache_gb: The most memory for decoded training images.
-        ann_file, data_prefix: COCO files, and under "img" their image folders, to read instead of looking.
     """
 
-    def __init__(
-        self,
-        split: str,
-        format: str | None = None,
-        resplit: Sequence[float] | None = None,
-        split_seed: int = 0,
-        whole: bool = False,
-        rename: dict[str, str] | None = None,
-        cache_gb: float = 6,
-        ann_file: str | Sequence[str] = (),
-        data_prefix: dict | None = None,
-        **kwargs: Any,
-    ) -> None:
-        self.split, self.format, self.resplit, self.split_seed = split, format, resplit, split_seed
-        self.whole, self.rename, self.cache_gb = whole, rename or {}, cache_gb
-        self.files, self.folders = (
-            [each] if isinstance(each, str) else list(each)
-            for each in (ann_file or (), (data_prefix or {}).get("img", ()))
-        )
-        self._caches: dict[int, ImageCache] = {}
+    def __init__(self, cache_gb: float = 6, **kwargs: Any) -> None:
+        self.source, self.cache_gb = Source(**Source.keys_of(kwargs)), cache_gb
+        kwargs = {key: value for key, value in kwargs.items() if not hasattr(self.source, key)}
+        self._caches: dict[int | None, ImageCache] = {}
         super().__init__(serialize_data=False, **kwargs)
         if "classes" in self._metainfo:
             self._metainfo.setdefault("palette", palette(len(self._metainfo["classes"])))
 
-    def _read(self) -> Split:
-        root = Path(self.data_root)
-        if not self.files or not root.exists():
-            layout = discover(root, self.format)
-            if self.whole and self.split in layout.readers:
-                return layout.readers[self.split]()
-            return layout.read(self.split, self.resplit, self.split_seed)
-        folders: Sequence[Path | None] = [root / folder for folder in self.folders]
-        parts = [coco.read(root / file, root, folder) for file, folder in zip_longest(self.files, folders)]
-        split = join(parts, root) if len(parts) > 1 else parts[0]
-        return deal(split, self.split, self.resplit, self.split_seed) if self.resplit else split
-
     def load_data_list(self) -> list[dict]:
-        split = self._read()
-        raise_errors(split.problems)
-        names = [self.rename.get(name, name) for name in split.classes]
-        classes = self._metainfo.setdefault("classes", tuple(dict.fromkeys(names)))
-        unknown = [name for name in classes if name not in names]
-        # A test split need not show every class.
-        if unknown and (not self.test_mode or (names and len(unknown) == len(classes))):
-            raise AerodetError(f"{split.source}: has no class {unknown[0]!r}, only {', '.join(names)}")
-        if not split.labelled and not self.test_mode:
-            raise AerodetError(f"{split.source}: has no labels to train on")
-        split = split.with_classes(classes, self.rename)
-        self.source, self.dealt = split.source, split.dealt
-        self._metainfo.update(labelled=split.labelled, dealt_from=split.dealt_from)
-        objects, part = sum(split.class_counts().values()), f" ({split.dealt})" if split.dealt else ""
-        self.summary = [f"{split.source}{part}: {len(split.records):,} images, {objects:,} objects"]
-        self.summary += [f"  {line}" for line in summarise(split.problems)]
+        split = self.source.read(Path(self.data_root), self._metainfo.get("classes"), self.test_mode)
+        self.origin, self.dealt, self.summary = split.source, split.dealt, split.summary()
+        self._metainfo.update(classes=split.classes, labelled=split.labelled, dealt_from=split.dealt_from)
         for line in (*self.summary, *map(str, split.problems)):
             print_log(line, "current", logging.INFO)
         return [dict(img_id=index, record=record) for index, record in enumerate(split.records)]
@@ -94,10 +44,10 @@ class AerialDataset(BaseDetDataset):
     def full_init(self) -> None:
         super().full_init()
         for transform in self.pipeline.transforms:  # before workers fork, so that they share it
-            if size := getattr(transform, "cached_size", None):
-                self.cache(size)
+            if hasattr(transform, "cached_size"):
+                self.cache(transform.cached_size)
 
-    def cache(self, size: int) -> ImageCache:
+    def cache(self, size: int | None) -> ImageCache:
         if size not in self._caches:
             records = [info["record"] for info in self.data_list]
             self._caches[size] = ImageCache(records, size, int(self.cache_gb * 2**30))

@@ -112,6 +112,11 @@ class Split:
     def fingerprint(self) -> str:
         return hashlib.sha256("\n".join(sorted(record.name for record in self.records)).encode()).hexdigest()
 
+    def summary(self) -> list[str]:
+        objects, part = sum(self.class_counts().values()), f" ({self.dealt})" if self.dealt else ""
+        heading = f"{self.source}{part}: {len(self.records):,} images, {objects:,} objects"
+        return [heading, *(f"  {line}" for line in summarise(self.problems))]
+
     def class_counts(self) -> dict[str, int]:
         labels = np.concatenate([np.empty(0, int), *(r.labels[r.kinds == Kind.OBJECT] for r in self.records)])
         return dict(zip(self.classes, np.bincount(labels, minlength=len(self.classes)).tolist()))

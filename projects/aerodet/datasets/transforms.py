@@ -37,6 +37,7 @@ class MosaicAffine(BaseTransform):
     training, one centred image takes the place of the four. The transform loads its images itself.
 
     Args:
+        native: Keep the images' own resolution, and show a random part of each, rather than scale them to `size`.
         scale: The zoom is drawn from 1 ± `scale`.
         translate: The largest shift, as a share of `size`.
         min_side, min_visible: A box is kept if its sides exceed `min_side` pixels and the output shows more
@@ -46,6 +47,7 @@ class MosaicAffine(BaseTransform):
     def __init__(
         self,
         size: int = 640,
+        native: bool = False,
         mosaic_prob: float = 1.0,
         scale: float = 0.5,
         translate: float = 0.1,
@@ -53,12 +55,12 @@ class MosaicAffine(BaseTransform):
         min_side: float = 2.0,
         min_visible: float = 0.1,
     ) -> None:
-        self.size = self.cached_size = size
+        self.size, self.native, self.cached_size = size, native, None if native else size
         self.mosaic_prob, self.scale, self.translate, self.flip_prob = mosaic_prob, scale, translate, flip_prob
         self.min_side, self.min_visible = min_side, min_visible
 
     def transform(self, results: dict) -> dict:
-        cache: ImageCache = results["dataset"].cache(self.size)
+        cache: ImageCache = results["dataset"].cache(self.cached_size)
         index, size = results["sample_idx"], self.size
         mosaic = np.random.random() < self.mosaic_prob and results.get("mosaic", True)
         zoom = np.random.uniform(1 - self.scale, 1 + self.scale)
@@ -100,7 +102,14 @@ class MosaicAffine(BaseTransform):
         record = cache.records[index]
         extent = np.array(cache.shapes[index][1::-1]) * zoom
         origin = centre - anchor * extent
-        left, top, right, bottom = np.concatenate([origin, origin + extent]).round().clip(0, self.size).astype(int)
+        low, high = np.zeros(2), np.full(2, self.size)
+        if self.native:  # slide the image under its quarter of the output
+            seam = centre.clip(0, self.size).round()
+            low, high = np.where(anchor == 0, seam, low), np.where(anchor == 1, seam, high)
+            spare = extent - (high - low)
+            origin = np.where(spare > 0, low - np.random.random(2) * spare, origin)
+        low, high = np.tile(low, 2), np.tile(high, 2)
+        left, top, right, bottom = np.concatenate([origin, origin + extent]).round().clip(low, high).astype(int)
         if right > left and bottom > top:
             x, y = origin - (left, top) + (zoom - 1) / 2  # OpenCV counts from pixel centres, boxes from edges
             matrix = np.array([[zoom, 0, x], [0, zoom, y]])
@@ -109,7 +118,7 @@ class MosaicAffine(BaseTransform):
             )
         boxes, labels = record.targets()
         whole = boxes * np.tile(extent / (record.width, record.height), 2) + np.tile(origin, 2)
-        shown = whole.clip(0, self.size)
+        shown = whole.clip(low, high)
         sides = shown[:, 2:] - shown[:, :2]
         keep = (sides > self.min_side).all(1)
         keep &= sides.prod(1) > self.min_visible * (whole[:, 2:] - whole[:, :2]).prod(1)

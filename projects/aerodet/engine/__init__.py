@@ -4,6 +4,7 @@ from aerodet.engine.loop import FittedTrainLoop
 from aerodet.engine.optim import SummingOptimizerConstructor
 from aerodet.engine.progress import ProgressHook
 from aerodet.engine.runner import AerodetRunner
+from aerodet.engine.tiled_loops import TiledTestLoop, TiledValLoop
 
 __all__ = [
     "AerodetRunner",
@@ -12,5 +13,7 @@ __all__ = [
     "ProgressHook",
     "RunCheckpointHook",
     "SummingOptimizerConstructor",
+    "TiledTestLoop",
+    "TiledValLoop",
     "UpdateEMAHook",
 ]

@@ -13,6 +13,7 @@ from mmyolo.registry import RUNNERS
 from aerodet.compat.distributed import start_process_group
 from aerodet.config import SETTINGS, apply_settings, read_config
 from aerodet.datasets.layout import reading_once
+from aerodet.datasets.source import whole_split
 from aerodet.engine.checkpoint import class_names, read_checkpoint
 from aerodet.engine.inherit import inherit_settings, require_same_recipe, saved_settings
 from aerodet.engine.own_data import fit_to_data
@@ -68,8 +69,10 @@ def train(
 
 
 def _add_flip_augmentation(cfg: Config) -> None:
-    if "tta_model" not in cfg:
-        raise AerodetError(f"{cfg.filename}: --tta needs `tta_model` and `tta_pipeline` in the config")
+    if "tta_model" not in cfg or "tile" in cfg.test_cfg:
+        raise AerodetError(
+            f"{cfg.filename}: --tta needs `tta_model` and `tta_pipeline` in the config, and no tiles"
+        )
     cfg.model = dict(cfg.tta_model, module=cfg.model)
     cfg.test_dataloader.dataset.pipeline = copy.deepcopy(cfg.tta_pipeline)
 
@@ -78,7 +81,7 @@ def _fit_to_checkpoint(cfg: Config, checkpoint: dict, options: dict[str, Any]) -
     """The classes and image size default to the checkpoint's, and so does the data if the config's is absent."""
     dataset, meta = cfg.test_dataloader.dataset, checkpoint["meta"]
     trained_on = saved_settings(meta, ("data_root", "data_format", "protocols"))
-    settings = saved_settings(meta, ("image_size",))
+    settings = saved_settings(meta, ("image_size", "tile"))
     if "format_version" in meta:
         settings["classes"] = class_names(checkpoint)
     given = cfg.get("data_root") and Path(str(cfg.data_root)).expanduser().resolve()
@@ -86,11 +89,8 @@ def _fit_to_checkpoint(cfg: Config, checkpoint: dict, options: dict[str, Any]) -
     same = "data_root" in trained_on and (absent or given == Path(trained_on["data_root"]).resolve())
     inherit_settings(cfg, settings | (trained_on if same else {}), options)
     layout = fit_to_data(cfg, for_test=True)
-    if layout and len(layout.splits) == 1 and not same and not dataset.get("resplit"):
-        (only,) = layout.splits
-        # Nothing is held out of a single split, unless it is a copy of what the run held its images out of.
-        if layout.readers[only]().fingerprint() != meta.get("dataset_meta", {}).get("dealt_from"):
-            dataset.update(split=only, whole=True)
+    if layout and not same and not dataset.get("resplit"):
+        dataset.update(whole_split(layout, meta.get("dataset_meta", {}).get("dealt_from")))
 
 
 @reading_once()
@@ -102,10 +102,13 @@ def test(
     split: str | None = None,
     tta: bool = False,
     dump: str | None = None,
+    submission: str | None = None,
     **options: Any,
 ) -> dict[str, float]:
     cfg = read_config(config, options)
     _fit_to_checkpoint(cfg, read_checkpoint(checkpoint), options)
+    if submission:
+        cfg.test_evaluator.submission = submission
     if split:
         cfg.test_dataloader.dataset.split = split
     cfg.launcher, cfg.load_from, cfg.resume = launcher, str(checkpoint), False
@@ -115,8 +118,8 @@ def test(
         _add_flip_augmentation(cfg)
     runner = _build(cfg)
     dataset = runner.test_dataloader.dataset
-    if not dataset.metainfo.get("labelled", True) and not dump and not options.get("test_evaluator.submission"):
-        raise AerodetError(f"{dataset.source}: has no labels to score; --submission saves the detections")
+    if not dataset.metainfo.get("labelled", True) and not dump and not submission:
+        raise AerodetError(f"{dataset.origin}: has no labels to score; --submission saves the detections")
     if dump:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=dump))
     return runner.test()

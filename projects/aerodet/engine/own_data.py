@@ -8,6 +8,7 @@ from mmengine.dist import is_main_process
 from aerodet.config import datasets_of
 from aerodet.datasets.layout import Layout, discover
 from aerodet.datasets.records import raise_errors
+from aerodet.datasets.source import Source
 from aerodet.errors import AerodetError
 from aerodet.evaluation.protocols import fitting_protocols
 
@@ -21,8 +22,7 @@ def fit_to_data(cfg: Config, for_test: bool = False, quiet: bool = False) -> Lay
     if cfg.get("data_root") is None or not datasets:
         return None
     first, root = datasets[0], Path(str(cfg.data_root)).expanduser().absolute()
-    files = first.get("ann_file") or []
-    if files and all((root / file).is_file() for file in ([files] if isinstance(files, str) else files)):
+    if Source(**Source.keys_of(first)).has_files(root):
         return None
     layout = discover(root, cfg.get("data_format"))
     cfg.data_format = layout.format

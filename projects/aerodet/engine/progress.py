@@ -117,5 +117,5 @@ class ProgressHook(Hook):
         runner.logger.info(f"\n{report}")
         say(f"\n{report}")
         if metrics:
-            write_json(folder / "scores.json", metrics)
+            write_json(folder / "scores.json", metrics)  # of every metric, ours or not
             say(f"\nScores and plots are in {folder}")

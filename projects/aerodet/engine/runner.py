@@ -178,7 +178,7 @@ class AerodetRunner(Runner):
         for loader in (self.train_dataloader, *([self.val_dataloader] if self.val_loop else [])):
             if getattr(dataset := loader.dataset, "dealt", None):
                 names = "".join(f"{info['record'].name}\n" for info in dataset.data_list)
-                write_text(Path(self.work_dir, "splits", f"{dataset.split}.txt"), names)
+                write_text(Path(self.work_dir, "splits", f"{dataset.source.split}.txt"), names)
 
     def _start_from(self, source: str) -> None:
         with on_main_rank() as main:

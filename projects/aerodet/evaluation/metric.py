@@ -8,12 +8,9 @@ from mmengine.dist import all_gather_object, broadcast_object_list, is_main_proc
 from mmengine.evaluator import BaseMetric
 from mmyolo.registry import METRICS
 
-from aerodet.evaluation.breakdown import break_down
-from aerodet.evaluation.plots import save_plots
+from aerodet.evaluation.outcome import Outcome
 from aerodet.evaluation.protocols import get_protocol
-from aerodet.evaluation.report import format_scores, write_json
 from aerodet.evaluation.results import write_submission
-from aerodet.evaluation.scoring import score
 from aerodet.evaluation.tables import Detections
 
 
@@ -56,21 +53,16 @@ class ProtocolMetric(BaseMetric):
     def compute_metrics(self, results: list) -> dict[str, float]:
         # The sampler repeats images to give every rank the same number.
         by_image = {image: (record, detections) for image, record, detections in results}
-        self.records, self.detections = zip(*(by_image[image] for image in sorted(by_image)))
-        inputs = self.records, self.detections, self.dataset_meta["classes"]
+        records, detections = zip(*(by_image[image] for image in sorted(by_image)))
+        inputs = records, detections, self.dataset_meta["classes"]
         if self.submission:
             write_submission(Path(self.submission), *inputs)
-        self.scores = [score(name, *inputs) for name in self.protocols if self.dataset_meta.get("labelled", True)]
-        return {key: value for scores in self.scores for key, value in scores.flat().items()}
+        self.outcome = Outcome(
+            self.protocols if self.dataset_meta.get("labelled", True) else (), *inputs, self.conf
+        )
+        return self.outcome.metrics
 
     def report(self, folder: Path) -> str:
-        """The latest evaluation's tables. Its breakdown and plots go to `folder`. For the main rank only."""
-        parts = list(map(format_scores, self.scores))
-        if self.scores:
-            breakdown = break_down(
-                self.protocols[0], self.records, self.detections, self.dataset_meta["classes"], self.conf
-            )
-            write_json(folder / "breakdown.json", breakdown.as_dict())
-            save_plots(folder, self.records, self.detections, breakdown)
-            parts.append(breakdown.as_text())
-        return "\n\n".join(parts + [f"Submission saved to {self.submission}"] * bool(self.submission))
+        """The latest evaluation's tables, which go to `folder` with its plots. For the main rank only."""
+        saved = f"Submission saved to {self.submission}" if self.submission else ""
+        return "\n\n".join(filter(None, [self.outcome.report(folder), saved]))

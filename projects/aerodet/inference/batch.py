@@ -1,71 +1,81 @@
-"""Detecting on many files."""
+"""Detecting on many files, with decoding, the network and writing at work together."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from aerodet.errors import AerodetError
-from aerodet.evaluation.results import visdrone_rows
 from aerodet.evaluation.tables import Detections
-from aerodet.files import write_text
-from aerodet.images import list_images, read_image, write_image
-from aerodet.inference.drawing import annotate
+from aerodet.images import image_size
+from aerodet.inference.detector import Detector
+from aerodet.inference.sources import Frame, frames, is_video
+from aerodet.inference.streams import batched, read_ahead
+from aerodet.inference.writers import RESULT_WRITERS, PictureWriter, Writer
 
-if TYPE_CHECKING:
-    from aerodet.inference.detector import Detector
+_HUGE = 50_000_000  # pixels, above which only one image at a time is held
 
 
-def plan(sources: Sequence[Path], out: Path) -> dict[Path, str]:
-    """Each image, with a name for its outputs that no other has."""
-    out = out.resolve()
-    images: list[Path] = []
-    for source in sources:
-        if not source.exists():
-            raise AerodetError(f"{source}: no such file or folder")
-        source = Path(os.path.abspath(source))
-        found = list_images(source) if source.is_dir() else [source]
-        if out == source.resolve() or any(image.parent.resolve() == out for image in found[:1]):
-            raise AerodetError(f"{out}: holds the source images; choose another --out")
-        if out in source.resolve().parents and source.resolve().relative_to(out).parts[0] in (
-            "pictures",
-            "results",
-        ):
-            raise AerodetError(f"{source}: the outputs would overwrite it; choose another --out")
-        if source.resolve() in out.parents:  # not our own pictures from last time
-            found = [image for image in found if out / "pictures" not in image.resolve().parents]
-        if not found:
-            raise AerodetError(f"{source}: holds no images")
-        images += found
-    base = Path(os.path.commonpath([image.parent for image in images]))
-    names: dict[Path, str] = {}
-    used: set[str] = set()
-    for image in dict.fromkeys(images):
-        name = image.relative_to(base).with_suffix("").as_posix()
-        while name.lower() in used:
-            name += f"_{image.suffix[1:]}"
-        used.add(name.lower())
-        names[image] = name
-    return names
+@dataclass
+class Totals:
+    frames: int = 0
+    objects: int = 0
+    failures: int = 0
+
+
+def _is_huge(path: Path) -> bool:
+    try:
+        width, height = (0, 0) if is_video(path) else image_size(path)
+    except AerodetError:
+        return False  # decoding will report it
+    return width * height > _HUGE
 
 
 def detect_files(
-    detector: "Detector", names: dict[Path, str], out: Path, on_error: Callable[[AerodetError], None]
-) -> tuple[int, int]:
-    """Write `pictures/NAME.jpg` and `results/NAME.txt`; return the numbers of images done and of objects."""
-    done = objects = 0
-    for path, name in tqdm(names.items(), unit="image", disable=None, leave=False):
-        try:
-            image = read_image(path)
-        except AerodetError as error:
-            on_error(error)
-            continue
-        result = detector(image)
-        found = Detections.from_corners(result.boxes, result.scores, result.labels)
-        write_text(out / "results" / f"{name}.txt", visdrone_rows(found, detector.classes))
-        picture = annotate(image, result.boxes, result.labels, detector.classes, result.scores)
-        write_image(out / "pictures" / f"{name}.jpg", picture)
-        done, objects = done + 1, objects + len(result.scores)
-    return done, objects
+    detector: Detector,
+    names: dict[Path, str],
+    out: Path,
+    on_error: Callable[[AerodetError], None],
+    formats: Sequence[str] = ("visdrone",),
+    pictures: bool = True,
+) -> Totals:
+    totals = Totals()
+
+    def readable(files: dict[Path, str]) -> Iterator[Frame]:
+        for frame in frames(files):
+            if isinstance(frame, Frame):
+                yield frame
+            else:
+                totals.failures += 1
+                on_error(frame)
+
+    def detect(stream: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
+        for batch in batched(stream, detector.predictor.frames_per_batch):
+            for frame, result in zip(batch, detector.detect([frame.image for frame in batch])):
+                yield frame, Detections.from_corners(result.boxes, result.scores, result.labels)
+
+    def write(stream: Iterable[tuple[Frame, Detections]]) -> None:
+        for frame, found in stream:
+            for writer in writers:
+                writer(frame, found)
+            totals.frames, totals.objects = totals.frames + 1, totals.objects + len(found.scores)
+            bar.update()
+
+    with ExitStack() as stack:
+        kinds: list[type[Writer]] = [
+            *(RESULT_WRITERS[name] for name in dict.fromkeys(formats)),
+            *[PictureWriter] * pictures,
+        ]
+        writers = [stack.enter_context(kind(out, detector.classes)) for kind in kinds]
+        total = None if any(map(is_video, names)) else len(names)
+        bar = stack.enter_context(tqdm(total=total, unit="frame", disable=None, leave=False))
+        for huge, group in groupby(names, _is_huge):
+            if huge:
+                for path in group:
+                    write(detect(readable({path: names[path]})))
+            else:
+                write(read_ahead(detect(read_ahead(readable({path: names[path] for path in group})))))
+    return totals

@@ -1,20 +1,21 @@
 """The Python interface to a trained model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import overload
 
 import numpy as np
-import torch
-from mmcv.cnn import fuse_conv_bn
-from mmdet.structures import DetDataSample
-from mmengine.model import revert_sync_batchnorm
 
 from aerodet.allocator import reuse_freed_memory
-from aerodet.config import load_config, walk
-from aerodet.engine.checkpoint import class_names, read_checkpoint, require_fit
 from aerodet.errors import AerodetError
-from aerodet.images import network_input, read_image
-from aerodet.inference.rebuild import build_model, build_stored_model
+from aerodet.images import as_bgr, read_image
+from aerodet.inference.predictor import OVERLAP, Predictor
+from aerodet.inference.runtimes import load_runtime
+from aerodet.inference.streams import batched, read_ahead
+from aerodet.ops.nms import Found, Selection
+
+Image = str | Path | np.ndarray
 
 
 @dataclass
@@ -23,56 +24,67 @@ class Result:
 
     boxes: np.ndarray
     scores: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray  # places in the detector's `classes`
     names: list[str]  # of each detection's class
 
 
+def _load(source: Image) -> np.ndarray:
+    return as_bgr(source) if isinstance(source, np.ndarray) else read_image(source)
+
+
 class Detector:
-    """`Detector("best.pth")(path_or_bgr_array)` gives a `Result`.
+    """`Detector("best.pth")("frame.jpg")` gives a `Result`, and a list of paths or BGR arrays a list of them.
 
     Args:
-        config: Needed only for a checkpoint that does not carry one, or whose model has parts of your own.
-        size: The long side that images are scaled to; by default the one that the model was trained for.
+        model: A checkpoint, or what `aerodet export` made of one.
+        classes: The names to keep; by default all.
+        size: The long side that the network sees; by default the one it was trained for, and a tile's own.
+        tile: Also look at tiles of this many pixels. By default as the model was trained; 0 turns tiles off.
+        config: For a checkpoint that carries none, or whose model has parts of your own.
     """
 
     def __init__(
         self,
-        checkpoint: str | Path,
-        config: str | Path | None = None,
+        model: str | Path,
+        *,
         conf: float = 0.25,
+        classes: Sequence[str] | None = None,
         size: int | None = None,
+        tile: int | None = None,
+        overlap: float = OVERLAP,
         device: str | None = None,
+        config: str | Path | None = None,
     ) -> None:
         if not 0 <= conf <= 1:
             raise AerodetError(f"conf must be from 0 to 1, not {conf}")
-        saved = read_checkpoint(checkpoint)
-        stored, names = saved["meta"].get("config_data"), class_names(saved)
-        if config is not None:
-            cfg = load_config(config, classes=names).to_dict()
-            model = build_model(cfg["model"])
-        elif isinstance(stored, dict) and "model" in stored:
-            cfg, model = stored, build_stored_model(stored["model"], Path(checkpoint))
-        else:
-            raise AerodetError(f"{checkpoint}: was not saved by aerodet; name its config with --config")
-        require_fit(model, saved, checkpoint)
-        model.load_state_dict(saved["state_dict"], strict=False)
-        self.classes = names or tuple(f"class{index}" for index in range(model.bbox_head.num_classes))
-        sizes = [
-            node["size"] for node in walk((stored or cfg).get("test_dataloader")) if node.get("type") == "FitImage"
-        ]
-        self.size = size or (sizes[0] if sizes else 640)
-        model.bbox_head.test_cfg.update(score_thr=conf, multi_label=False)
         reuse_freed_memory()
-        self.model = fuse_conv_bn(revert_sync_batchnorm(model).eval())
-        self.model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-
-    @torch.inference_mode()
-    def __call__(self, source: str | Path | np.ndarray) -> Result:
-        image = source if isinstance(source, np.ndarray) else read_image(source)
-        fitted, scale = network_input(image, self.size)
-        sample = DetDataSample(
-            metainfo=dict(ori_shape=image.shape[:2], img_shape=fitted.shape[:2], scale_factor=scale)
+        runtime = load_runtime(model, config, device)
+        info = runtime.info
+        self.classes = tuple(info.classes)
+        wanted = [classes] if isinstance(classes, str) else classes or self.classes
+        if unknown := [name for name in wanted if name not in self.classes]:
+            raise AerodetError(f"{model}: has no class {unknown[0]!r}, only {', '.join(self.classes)}")
+        self._wanted = np.isin(self.classes, wanted)
+        tile = info.tile if tile is None else tile
+        self.predictor = Predictor(
+            runtime, Selection(conf, info.iou), info.size if size is None else size, tile, overlap, size
         )
-        batch = dict(inputs=[torch.from_numpy(fitted).permute(2, 0, 1)], data_samples=[sample])
-        found = self.model.test_step(batch)[0].pred_instances.cpu().numpy()
-        return Result(found.bboxes, found.scores, found.labels, [self.classes[label] for label in found.labels])
+
+    @overload
+    def __call__(self, source: Image) -> Result: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, source: Sequence[Image]) -> list[Result]: ...
+    def __call__(self, source: Image | Sequence[Image]) -> Result | list[Result]:
+        if isinstance(source, str | Path | np.ndarray):
+            return self.detect([_load(source)])[0]
+        images = read_ahead(map(_load, source))
+        return [
+            result for batch in batched(images, self.predictor.frames_per_batch) for result in self.detect(batch)
+        ]
+
+    def detect(self, images: Sequence[np.ndarray]) -> list[Result]:
+        """For 8-bit BGR arrays."""
+        return [self._result(found.take(self._wanted[found.labels])) for found in self.predictor(images)]
+
+    def _result(self, found: Found) -> Result:
+        return Result(*found, [self.classes[label] for label in found.labels.tolist()])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-_MIN_LONG_SIDE = 1280
+_MIN_LONG_SIDE, _MAX_COPIED_SIDE = 1280, 7000
 _MAX_CAPTIONS = 25
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _DISTINCT = [
@@ -38,23 +38,14 @@ def _legend(entries: Sequence[tuple[str, Sequence[int]]], width: int, scale: flo
     return strip
 
 
-def annotate(
-    image: np.ndarray,
-    corners: np.ndarray,
-    labels: np.ndarray,
-    names: Sequence[str],
-    scores: np.ndarray | None = None,
+def _draw(
+    picture: np.ndarray, corners: np.ndarray, labels: np.ndarray, names: Sequence[str], scores: np.ndarray | None
 ) -> np.ndarray:
-    """A copy with thin boxes, coloured by class, above a legend that counts them.
-
-    Small images are enlarged. Captions appear only where there are few boxes, as they would hide the rest.
-    """
-    zoom = max(_MIN_LONG_SIDE // max(image.shape[:2]), 1)
-    picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
+    """Thin boxes coloured by class; returns a legend that counts them. Many captions would hide the objects."""
     colours = [rgb[::-1] for rgb in palette(len(names))]
     scale = min(max(picture.shape[1] / 2400, 0.45), 4.0)
     for index in reversed(range(len(labels))):  # the best on top
-        x1, y1, x2, y2 = (corners[index] * zoom).round().astype(int).tolist()
+        x1, y1, x2, y2 = corners[index].round().astype(int).tolist()
         colour = colours[labels[index]]
         thickness = 2 if min(x2 - x1, y2 - y1) >= 24 else 1
         cv2.rectangle(picture, (x1 - 1, y1 - 1), (x2, y2), colour, thickness)
@@ -66,4 +57,33 @@ def annotate(
             cv2.putText(picture, text, (x, y - below), _FONT, scale * 0.8, (0, 0, 0), 1, cv2.LINE_AA)
     counts = np.bincount(labels, minlength=len(names))
     entries = [(f"{name} {count}", colour) for name, count, colour in zip(names, counts, colours) if count]
-    return np.concatenate([picture, _legend(entries or [("nothing found", (24,) * 3)], picture.shape[1], scale)])
+    return _legend(entries or [("nothing found", (24,) * 3)], picture.shape[1], scale)
+
+
+def annotate_in_place(
+    image: np.ndarray,
+    corners: np.ndarray,
+    labels: np.ndarray,
+    names: Sequence[str],
+    scores: np.ndarray | None = None,
+) -> None:
+    """The legend is blended over the lower edge."""
+    legend = _draw(image, corners, labels, names, scores)[: len(image)]
+    image[-len(legend) :] = cv2.addWeighted(image[-len(legend) :], 0.35, legend, 0.65, 0)
+
+
+def annotate(
+    image: np.ndarray,
+    corners: np.ndarray,
+    labels: np.ndarray,
+    names: Sequence[str],
+    scores: np.ndarray | None = None,
+) -> np.ndarray:
+    """Enlarged if small, with the legend below. A very large image is drawn on, to spare a copy."""
+    if max(image.shape[:2]) > _MAX_COPIED_SIDE:
+        annotate_in_place(image, corners, labels, names, scores)
+        return image
+    zoom = max(_MIN_LONG_SIDE // max(image.shape[:2]), 1)
+    picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
+    legend = _draw(picture, corners * zoom, labels, names, scores)
+    return np.concatenate([picture, legend])

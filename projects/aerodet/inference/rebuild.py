@@ -15,8 +15,8 @@ from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
 
 import aerodet.parts  # noqa: F401
-from aerodet.config import walk
 from aerodet.errors import AerodetError
+from aerodet.trees import walk
 
 _SCOPES = {"mmyolo": mmyolo.registry, "mmdet": mmdet.registry, "mmengine": mmengine.registry}
 _PLAIN_NAMES = ("nms", "soft_nms")

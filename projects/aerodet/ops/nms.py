@@ -1,34 +1,73 @@
-"""Non-maximum suppression that stops once it has enough boxes."""
+"""From boxes with class scores to detections, in NumPy and OpenCV: the same for every runtime."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
-import torch
-from mmcv.ops import batched_nms
-from torch import Tensor
+import cv2
+import numpy as np
 
 
-def best_survivors(
-    boxes_of: Callable[[Tensor], Tensor], scores: Tensor, labels: Tensor, nms_cfg: dict, limit: int, pool: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Boxes, scores and labels of the `limit` best survivors among the `pool` best candidates.
+class Found(NamedTuple):
+    """Best first. Boxes are (N, 4) as x1, y1, x2, y2."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Found":
+        return Found(*(column[rows] for column in self))
+
+
+class Selection(NamedTuple):
+    """Keep scores above `conf`, of every class or only of a box's best; then suppress within each class.
+
+    Only the `pool` best candidates compete, and the `limit` best survivors stay. None sets no bound.
+    """
+
+    conf: float
+    iou: float
+    multi_label: bool = False
+    limit: int | None = None
+    pool: int | None = None
+
+
+def _suppress(found: Found, iou: float) -> np.ndarray:
+    sized = np.column_stack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).astype(float)
+    kept = [np.empty(0, int)]
+    for label in np.unique(found.labels):
+        rows = np.flatnonzero(found.labels == label)
+        kept.append(rows[np.ravel(cv2.dnn.NMSBoxes(sized[rows], found.scores[rows], 0, iou)).astype(int)])  # type: ignore[arg-type]
+    return np.sort(np.concatenate(kept))
+
+
+def select(boxes: np.ndarray, scores: np.ndarray, rules: Selection) -> Found:
+    """`boxes` is (N, 4) and `scores` (N, classes).
 
     A box is only ever suppressed by a better one, so the survivors of a prefix of the ranking are final.
-    The prefix grows until it holds enough, and `boxes_of` is asked for that prefix's boxes alone.
+    The prefix grows until it holds enough.
     """
-    order = _best(scores, pool)
-    count = 4 * limit if nms_cfg.get("type", "nms") == "nms" else pool  # soft NMS reorders
+    points, labels = np.divmod(np.flatnonzero(scores > rules.conf), scores.shape[1])
+    if not rules.multi_label:
+        points = np.unique(points)
+        labels = scores[points].argmax(1)
+    values = scores[points, labels]
+    total = min(len(values), rules.pool or len(values))
+    count = min(4 * rules.limit, total) if rules.limit else total
     while True:
-        chosen = order[:count]
-        boxes = boxes_of(chosen)
-        if not len(chosen):
-            return boxes, scores[chosen], labels[chosen]
-        kept, keep = batched_nms(boxes, scores[chosen], labels[chosen], {"split_thr": 1000, **nms_cfg})
-        if len(keep) >= limit or count >= len(order):
-            return kept[:limit, :4], kept[:limit, 4], labels[chosen[keep[:limit]]]
-        count *= 3
+        best = np.arange(count) if count == len(values) else np.sort(np.argpartition(-values, count)[:count])
+        best = best[np.argsort(-values[best], kind="stable")]
+        found = Found(boxes[points[best]], values[best], labels[best])
+        kept = _suppress(found, rules.iou)
+        if count == total or len(kept) >= (rules.limit or 0):
+            return found.take(kept[: rules.limit])
+        count = min(3 * count, total)
 
 
-def _best(scores: Tensor, count: int) -> Tensor:
-    if len(scores) > count:
-        return torch.topk(scores, count).indices
-    return torch.sort(scores, descending=True, stable=True).indices
+def into_image(
+    found: Found, scale: tuple[float, ...], size: tuple[int, ...], pad: tuple[float, ...] = (0, 0)
+) -> Found:
+    """From the network's pixels to those of an image of `size`, dropping boxes that lie wholly in the padding.
+
+    `scale`, `size` and the leading `pad` are each x, then y.
+    """
+    boxes = ((found.boxes - np.tile(pad, 2)) / np.tile(scale, 2)).clip(0, np.tile(size, 2)).astype(np.float32)
+    return found._replace(boxes=boxes).take((boxes[:, 2:] > boxes[:, :2]).all(1))

@@ -3,9 +3,9 @@
 B images, P points an image, K classes, R bins a box side.
 """
 
-import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import get_box_tensor
@@ -16,8 +16,9 @@ from mmyolo.registry import MODELS
 from torch import Tensor
 
 from aerodet.models.assigners.task_aligned import Truths
+from aerodet.models.heads.patches import branch_at
 from aerodet.ops.grid import Grid
-from aerodet.ops.nms import best_survivors
+from aerodet.ops.nms import Selection, into_image, select
 
 
 def _flatten(maps: Sequence[Tensor]) -> Tensor:
@@ -44,18 +45,20 @@ class SparseYOLOv8Head(YOLOv8Head):
     It calls the head module's `attend`, if there is one, and then its branches, but not its `forward`.
     """
 
+    def _attend(self, feats: Sequence[Tensor]) -> Sequence[Tensor]:
+        return self.head_module.attend(feats) if hasattr(self.head_module, "attend") else feats
+
     def _outputs(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor, Grid]:
         """Class logits (B, P, K), side logits (B, P, 4·R) and their grid."""
-        module = self.head_module
-        feats = module.attend(feats) if hasattr(module, "attend") else feats
+        feats, module = self._attend(feats), self.head_module
         logits = _flatten([branch(feat) for branch, feat in zip(module.cls_preds, feats)])
         sides = _flatten([branch(feat) for branch, feat in zip(module.reg_preds, feats)])
         return logits, sides, Grid([feat.shape[2:] for feat in feats], self.featmap_strides, logits.device)
 
     def _decode(self, sides: Tensor, centres: Tensor, strides: Tensor | float) -> Tensor:
         # Bins first: a softmax over 16 adjacent values vectorises poorly.
-        bins = sides.unflatten(-1, (4, -1)).movedim(-1, 0).softmax(0)
-        distances = torch.tensordot(self.head_module.proj.float(), bins, 1) * strides
+        bins = sides.reshape(-1, self.head_module.reg_max).T.softmax(0)
+        distances = (self.head_module.proj.float()[None] @ bins).reshape(*sides.shape[:-1], 4) * strides
         return torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1)
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample] | dict) -> dict[str, Tensor]:
@@ -92,35 +95,49 @@ class SparseYOLOv8Head(YOLOv8Head):
             loss_cls=self.loss_cls(logits, targets).sum() * scale, loss_bbox=box * scale, loss_dfl=dfl * scale
         )
 
+    def dense(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Boxes (B, P, 4) and class scores (B, P, K) of every point, traceable for any batch and image size."""
+        feats, module, boxes, scores = self._attend(feats), self.head_module, [], []
+        for feat, classify, regress, stride in zip(
+            feats, module.cls_preds, module.reg_preds, self.featmap_strides
+        ):
+            rows, columns = (torch.arange(side, device=feat.device) + 0.5 for side in feat.shape[2:])
+            centres = torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], dim=-1).reshape(-1, 2)
+            boxes.append(self._decode(_flatten([regress(feat)]), centres * stride, stride))
+            scores.append(_flatten([classify(feat)]).sigmoid())
+        return torch.cat(boxes, dim=1), torch.cat(scores, dim=1)
+
+    @torch.no_grad()
+    def candidates(self, feats: Sequence[Tensor], conf: float) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The same for each image, but only at the points with a score above `conf`."""
+        feats, module, found = self._attend(feats), self.head_module, []
+        for feat, classify, regress, stride in zip(
+            feats, module.cls_preds, module.reg_preds, self.featmap_strides
+        ):
+            logits = classify(feat).permute(0, 2, 3, 1).float()
+            image, y, x = (logits.amax(-1).sigmoid() > conf).nonzero(as_tuple=True)
+            sides = branch_at(regress, feat, image, y, x).float()
+            with torch.autocast(feat.device.type, enabled=False):
+                boxes = self._decode(sides, (torch.stack([x, y], dim=1) + 0.5) * stride, stride)
+            found.append((image, boxes, logits[image, y, x].sigmoid()))
+        images, all_boxes, scores = (torch.cat(column).cpu().numpy() for column in zip(*found))
+        return [(all_boxes[images == index], scores[images == index]) for index in range(len(feats[0]))]
+
     def predict(
         self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample], rescale: bool = False
     ) -> list[InstanceData]:
-        logits, sides, grid = self._outputs(x)
-        with torch.autocast(logits.device.type, enabled=False):
-            return [
-                self._detect(image_logits, image_sides, grid, sample.metainfo, rescale)
-                for image_logits, image_sides, sample in zip(logits, sides, batch_data_samples)
-            ]
-
-    def _detect(self, logits: Tensor, sides: Tensor, grid: Grid, meta: dict, rescale: bool) -> InstanceData:
-        cfg = self.test_cfg
-        threshold = cfg.get("score_thr", 0)
-        passed = logits > (-math.inf if threshold <= 0 else torch.tensor(float(threshold)).logit().item())
-        if not cfg.get("multi_label", True):
-            passed &= torch.zeros_like(passed).scatter_(1, logits.argmax(1, keepdim=True), True)
-        points, labels = passed.nonzero(as_tuple=True)
-
-        def boxes_of(chosen: Tensor) -> Tensor:
-            boxes = self._decode(sides[points[chosen]], *grid.locate(points[chosen]))
-            if rescale:
-                top, _, left, _ = meta.get("pad_param", (0, 0, 0, 0))
-                boxes = (boxes - boxes.new_tensor([left, top] * 2)) / boxes.new_tensor([*meta["scale_factor"]] * 2)
-            return boxes
-
-        boxes, scores, labels = best_survivors(
-            boxes_of, logits[points, labels].sigmoid(), labels, cfg["nms"], cfg["max_per_img"], cfg["nms_pre"]
+        cfg, results = self.test_cfg, []
+        if cfg["nms"].get("type", "nms") != "nms":
+            return super().predict(x, batch_data_samples, rescale)
+        rules = Selection(
+            cfg["score_thr"], cfg["nms"]["iou_threshold"], cfg["multi_label"], cfg["max_per_img"], cfg["nms_pre"]
         )
-        height, width = meta["ori_shape" if rescale else "img_shape"][:2]
-        boxes = torch.minimum(boxes.clamp(min=0), boxes.new_tensor([width, height] * 2))
-        visible = (boxes[:, 2:] > boxes[:, :2]).all(1)  # not wholly in the padding
-        return InstanceData(bboxes=boxes[visible], scores=scores[visible], labels=labels[visible])
+        for (boxes, scores), sample in zip(self.candidates(x, rules.conf), batch_data_samples):
+            meta = sample.metainfo if rescale else dict(scale_factor=(1, 1), ori_shape=sample.img_shape)
+            top, _, left, _ = meta.get("pad_param", (0, 0, 0, 0))
+            found = into_image(
+                select(boxes, scores, rules), meta["scale_factor"], meta["ori_shape"][1::-1], (left, top)
+            )
+            columns = (torch.from_numpy(column).to(x[0].device) for column in found)
+            results.append(InstanceData(**dict(zip(("bboxes", "scores", "labels"), columns))))
+        return results

@@ -49,7 +49,8 @@ class CoordinateGates(nn.Module):
         height = x.shape[2]
         joined = torch.cat([x.mean(3, keepdim=True), x.mean(2, keepdim=True).transpose(2, 3)], dim=2)
         hidden = F.hardswish(self.squeeze(joined))
-        return self.rows(hidden[:, :, :height]).sigmoid(), self.columns(hidden[:, :, height:]).sigmoid().mT
+        rows, columns = self.rows(hidden[:, :, :height]), self.columns(hidden[:, :, height:])
+        return rows.sigmoid(), columns.sigmoid().transpose(2, 3)
 
 
 @MODELS.register_module()

@@ -24,7 +24,7 @@ class RFAConv(nn.Module):
         self, in_channels: int, out_channels: int, kernel_size: int = 3, norm_cfg: dict = NORM, act_cfg: dict = ACT
     ) -> None:
         super().__init__()
-        self.taps = kernel_size**2
+        self.taps, self.channels = kernel_size**2, in_channels
         wide, padding = self.taps * in_channels, kernel_size // 2
         self.pool = nn.AvgPool2d(kernel_size, stride=1, padding=padding)
         # The grouped 1×1 convolution from C to T·C channels is one factor per tap and channel.
@@ -46,23 +46,25 @@ class RFAConv(nn.Module):
     def by_tap(self, x: Tensor) -> Tensor:
         """No tensor is wider than the input, so a CPU works in its caches."""
         pooled = self.pool(x)
-        factors = (self.attention * math.log2(math.e)).to(pooled.dtype)[..., None, None]  # exp2 is thrice as fast
+        # exp2 is thrice as fast as exp, but is no ONNX operator.
+        power, unit = (torch.exp, 1.0) if torch.jit.is_tracing() else (Tensor.exp2_, math.log2(math.e))
+        factors = (self.attention * unit).to(pooled.dtype)[..., None, None]
         with torch.no_grad():
             shift = -torch.maximum(pooled * factors.amax(0), pooled * factors.amin(0))
-        weights = [torch.addcmul(shift, pooled, factor).exp2_() for factor in factors]
+        weights = [power(torch.addcmul(shift, pooled, factor)) for factor in factors]
         share = sum(weights[1:], weights[0]).reciprocal()
-        kernels = self.project.conv.weight.chunk(self.taps, dim=1)
-        bias, total = self.project.conv.bias, None
-        for tap, (weight, kernel) in enumerate(zip(weights, kernels)):
-            term = F.conv2d(self._tap_features(x, tap) * weight * share, kernel, bias if tap == 0 else None)
+        project, total = self.project.conv, None
+        for tap, weight in enumerate(weights):
+            own = slice(tap * self.channels, (tap + 1) * self.channels)
+            weighted = self._tap_features(x, own) * weight * share
+            term = F.conv2d(weighted, project.weight[:, own], project.bias if tap == 0 else None)
             total = term if total is None else total.add_(term)
         return self.project.activate(self.project.norm(total))
 
-    def _tap_features(self, x: Tensor, tap: int) -> Tensor:
-        conv, norm, channels = self.features.conv, self.features.norm, x.shape[1]
-        own = slice(tap * channels, (tap + 1) * channels)
+    def _tap_features(self, x: Tensor, own: slice) -> Tensor:
+        conv, norm = self.features.conv, self.features.norm
         bias = None if conv.bias is None else conv.bias[own]
-        y = F.conv2d(x, conv.weight[own], bias, padding=conv.padding, groups=channels)
+        y = F.conv2d(x, conv.weight[own], bias, padding=conv.padding, groups=self.channels)
         if isinstance(norm, nn.BatchNorm2d):
             mean, variance, scale, shift = (getattr(norm, name)[own] for name in _NORM_TENSORS)
             y = F.batch_norm(y, mean, variance, scale, shift, norm.training, norm.momentum or 0, norm.eps)

@@ -1,0 +1,39 @@
+"""A model's detections on a split, and all that is reported about them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from aerodet.datasets.records import Record
+from aerodet.evaluation.breakdown import break_down
+from aerodet.evaluation.report import format_scores, write_json
+from aerodet.evaluation.scoring import score
+from aerodet.evaluation.tables import Detections
+
+
+class Outcome:
+    """The breakdown and the plots use the first of `protocols`, at the score threshold `conf`."""
+
+    def __init__(
+        self,
+        protocols: Sequence[str],
+        records: Sequence[Record],
+        detections: Sequence[Detections],
+        classes: Sequence[str],
+        conf: float = 0.25,
+    ) -> None:
+        self.inputs, self.conf = (records, detections, classes), conf
+        self.scores = [score(name, *self.inputs) for name in protocols]
+        self.metrics = {key: value for scores in self.scores for key, value in scores.flat().items()}
+
+    def report(self, folder: Path | None) -> str:
+        """The tables as text. With `folder`, they and the plots are saved there too."""
+        if not self.scores:
+            return ""
+        breakdown = break_down(self.scores[0].protocol, *self.inputs, self.conf)
+        if folder:
+            from aerodet.evaluation.plots import save_plots  # Matplotlib is slow to import
+
+            write_json(folder / "scores.json", self.metrics)
+            write_json(folder / "breakdown.json", breakdown.as_dict())
+            save_plots(folder, *self.inputs[:2], breakdown)
+        return "\n\n".join([*map(format_scores, self.scores), breakdown.as_text()])

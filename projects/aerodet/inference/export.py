@@ -1,0 +1,169 @@
+"""A checkpoint as an ONNX or OpenVINO model, checked against PyTorch before it is saved."""
+
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from aerodet.datasets.cache import read_record_image
+from aerodet.datasets.layout import discover
+from aerodet.datasets.records import Split, raise_errors
+from aerodet.datasets.synthetic import draw_scene
+from aerodet.errors import AerodetError
+from aerodet.evaluation.scoring import score
+from aerodet.images import network_input
+from aerodet.inference.evaluate import detect_split, read_test_split
+from aerodet.inference.info import METADATA_KEY
+from aerodet.inference.predictor import Predictor
+from aerodet.inference.runtimes import Runtime, load_runtime, require
+from aerodet.inference.torch_runtime import TorchRuntime, load_checkpoint, normalise
+
+OPSET = 17
+BOX_TOLERANCE, SCORE_TOLERANCE, INT8_AP50_TOLERANCE = 0.05, 1e-3, 0.01
+CALIBRATION_IMAGES, CHECK_IMAGES = 100, 200
+
+
+class _Graph(nn.Module):
+    """From uint8 images to every point's box and class scores."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self.model.bbox_head.dense(self.model.extract_feat(normalise(self.model, images)))
+
+
+def _trace(model: Any) -> bytes:
+    file, points = io.BytesIO(), {0: "batch", 1: "points"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the check afterwards is what shows that tracing held
+        torch.onnx.export(
+            _Graph(model).eval(),
+            (torch.zeros(1, 64, 96, 3, dtype=torch.uint8),),
+            file,  # type: ignore[arg-type]
+            input_names=["images"],
+            output_names=["boxes", "scores"],
+            dynamic_axes=dict(images={0: "batch", 1: "height", 2: "width"}, boxes=points, scores=points),
+            opset_version=OPSET,
+            **({"dynamo": False} if torch.__version__ >= "2.5" else {}),  # type: ignore[arg-type]
+        )
+    return file.getvalue()
+
+
+def _check_outputs(reference: TorchRuntime, exported: Runtime) -> str:
+    rng, worst = np.random.default_rng(0), np.zeros(2)
+    for count, width, height in ((1, 320, 192), (2, 160, 224)):
+        images = np.stack([draw_scene(rng, width, height)[0] for _ in range(count)])
+        for expected, got in zip(reference(images, -1), exported(images, -1), strict=True):
+            worst = np.maximum(worst, [np.abs(a - b).max() for a, b in zip(expected, got)])
+    found = f"boxes differ from PyTorch's by up to {worst[0]:.1g} px, and scores by {worst[1]:.1g}"
+    if not (worst <= (BOX_TOLERANCE, SCORE_TOLERANCE)).all():
+        raise AerodetError(f"the export is wrong and was not saved: {found}")
+    return found
+
+
+def _spread(split: Split, count: int) -> Split:
+    chosen = np.unique(np.linspace(0, len(split.records) - 1, count).round().astype(int))
+    return Split(split.source, split.classes, [split.records[index] for index in chosen])
+
+
+def _check_accuracy(reference: Runtime, exported: Runtime, split: Split, protocol: str) -> str:
+    info, figures = reference.info, []
+    for runtime in (reference, exported):
+        detections = detect_split(Predictor(runtime, info.for_scoring, info.size, info.tile), split)
+        figures.append(score(protocol, split.records, detections, split.classes).overall["AP50"])
+    found = f"AP50 ({protocol}, {len(split.records)} images) is {figures[1]:.4f}, and PyTorch's {figures[0]:.4f}"
+    if not figures[1] >= figures[0] - INT8_AP50_TOLERANCE:
+        raise AerodetError(f"INT8 loses too much, so it was not saved: {found}. Export without --int8.")
+    return found
+
+
+def _calibration_images(reference: Runtime, data: Path, format: str | None) -> list[np.ndarray]:
+    layout, info = discover(data, format), reference.info
+    images: list[np.ndarray] = []
+    split = (
+        layout.read("train") if layout.pool or "train" in layout.readers else layout.readers[layout.splits[0]]()
+    )
+    raise_errors(split.problems)
+    for record in _spread(split, CALIBRATION_IMAGES).records:
+        image = read_record_image(record)
+        if info.tile and len(images) % 4:  # it will mostly see tiles
+            top, left = (max(side - info.tile, 0) // 2 for side in image.shape[:2])
+            image = image[top : top + info.tile, left : left + info.tile]
+        images.append(network_input(image, info.size)[0][None])
+    return images
+
+
+def _quantise(model: Any, images: list[np.ndarray], wrap: Callable[[np.ndarray], Any]) -> Any:
+    """The convolutions go to INT8. Decoding, and where a deformable convolution reads, stay in float."""
+    nncf = require("nncf", "int8")
+    nncf.set_log_level(logging.ERROR)
+    ignored = nncf.IgnoredScope(patterns=[r"^/(?!.*(backbone|neck|_preds|projections|blocks)).*"], validate=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        dataset = nncf.Dataset(images, wrap)
+        return nncf.quantize(
+            model, dataset, preset=nncf.QuantizationPreset.MIXED, subset_size=len(images), ignored_scope=ignored
+        )
+
+
+def _save_onnx(graph: bytes, metadata: str, images: list[np.ndarray], path: Path) -> None:
+    onnx = require("onnx", "onnx")
+    model = onnx.load_from_string(graph)
+    model = _quantise(model, images, lambda image: {"images": image}) if images else model
+    onnx.helper.set_model_props(model, {METADATA_KEY: metadata})
+    onnx.checker.check_model(model)
+    onnx.save(model, path)
+
+
+def _save_openvino(graph: bytes, metadata: str, images: list[np.ndarray], path: Path) -> None:
+    openvino = require("openvino", "openvino")
+    model = openvino.Core().read_model(graph)
+    model = _quantise(model, images, lambda image: image) if images else model
+    model.set_rt_info(metadata, METADATA_KEY)
+    openvino.save_model(model, path, compress_to_fp16=False)
+
+
+_FORMATS = {"onnx": ("onnxruntime", ".onnx", _save_onnx), "openvino": ("openvino", ".xml", _save_openvino)}
+
+
+def export(
+    checkpoint: Path,
+    format: str,
+    out: Path,
+    int8_data: Path | None = None,
+    config: str | None = None,
+    data_format: str | None = None,
+) -> str:
+    """Returns what the check found. INT8 calibrates on the training images of `int8_data`."""
+    library, suffix, save = _FORMATS[format]
+    if format == "openvino" and not out.suffix:
+        out = out / "model.xml"
+    if out.suffix != suffix:
+        raise AerodetError(f"{out}: an {format} model's name must end in {suffix}")
+    for module, extra in (("onnx", format), (library, format), *[("nncf", "int8")] * bool(int8_data)):
+        require(module, extra)
+    reference, images = load_checkpoint(checkpoint, config, "cpu"), []
+    if int8_data:
+        split, protocols = read_test_split(reference.info, int8_data, None, data_format)
+        images = _calibration_images(reference, int8_data, data_format)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export.") as scratch:
+        save(_trace(reference.model), reference.info.to_json(), images, Path(scratch, out.name))
+        exported = load_runtime(Path(scratch, out.name), device="cpu")
+        if int8_data:
+            found = _check_accuracy(reference, exported, _spread(split, CHECK_IMAGES), protocols[0])
+        else:
+            found = _check_outputs(reference, exported)
+        del exported
+        for file in sorted(Path(scratch).iterdir()):  # the weights before the file that names them
+            file.replace(out.parent / file.name)
+    return f"Saved {out}: {found}"

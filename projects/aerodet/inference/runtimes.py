@@ -1,0 +1,98 @@
+"""What runs a network. Only `torch_runtime` imports PyTorch."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from aerodet.errors import AerodetError
+from aerodet.inference.info import METADATA_KEY, ModelInfo
+
+Candidates = tuple[np.ndarray, np.ndarray]  # boxes (N, 4) and class scores (N, classes)
+
+
+class Runtime(Protocol):
+    info: ModelInfo
+    pixels_per_batch: int
+
+    def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
+        """For each of the (B, H, W, 3) BGR `images`, at least the points with a score above `conf`."""
+
+
+CPU_PIXELS, GPU_PIXELS = 640 * 640, 16 * 640 * 640  # a CPU is fastest while a batch fits its caches
+
+
+def require(module: str, extra: str) -> Any:
+    # By default these libraries report their use to their makers.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise AerodetError(
+            f"{module} is not installed: run `pip install {module}`, or `pip install '.[{extra}]'` in the checkout"
+        ) from error
+
+
+class OnnxRuntime:
+    def __init__(self, path: Path, device: str | None = None) -> None:
+        ort = require("onnxruntime", "onnx")
+        ort.disable_telemetry_events()
+        kind, _, index = (device or "").partition(":")
+        gpu = "CUDAExecutionProvider" in ort.get_available_providers() and kind != "cpu"
+        if kind not in ("", "cpu") and not (gpu and kind == "cuda"):
+            raise AerodetError(f"this ONNX Runtime cannot use the device {device!r}; CUDA needs onnxruntime-gpu")
+        providers = [("CUDAExecutionProvider", {"device_id": index or 0})] * gpu + [("CPUExecutionProvider", {})]
+        options = ort.SessionOptions()
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to decoding
+        try:
+            self.session = ort.InferenceSession(str(path), options, providers)
+        except Exception as error:
+            raise AerodetError(f"{path}: not an ONNX model that this ONNX Runtime can load") from error
+        self.info = ModelInfo.from_json(self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
+        self.pixels_per_batch = GPU_PIXELS if gpu else CPU_PIXELS
+
+    def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
+        return list(zip(*self.session.run(None, {"images": images})))
+
+
+class OpenVinoRuntime:
+    pixels_per_batch = CPU_PIXELS
+
+    def __init__(self, path: Path, device: str | None = None) -> None:
+        self.core = require("openvino", "openvino").Core()
+        self.device = (device or "CPU").upper()
+        if self.device.partition(".")[0] not in {name.partition(".")[0] for name in self.core.available_devices}:
+            raise AerodetError(f"OpenVINO has no device {device!r}, only {', '.join(self.core.available_devices)}")
+        try:
+            model = self.core.read_model(path)
+        except RuntimeError as error:
+            raise AerodetError(f"{path}: not an OpenVINO model, or its .bin file is not beside it") from error
+        stored = model.get_rt_info(METADATA_KEY).astype(str) if model.has_rt_info(METADATA_KEY) else None
+        self.info = ModelInfo.from_json(stored, path)
+        # Left to itself, OpenVINO computes in bfloat16 where it can, which moves boxes by whole pixels.
+        self.model = self.core.compile_model(model, self.device, {"INFERENCE_PRECISION_HINT": "f32"})
+
+    def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
+        return list(zip(*self.model(images).to_tuple()))
+
+
+def is_exported(model: str | Path) -> bool:
+    return Path(model).suffix.lower() in (".onnx", ".xml") or Path(model, "model.xml").is_file()
+
+
+def load_runtime(model: str | Path, config: str | Path | None = None, device: str | None = None) -> Runtime:
+    path = Path(model).expanduser()
+    if not is_exported(path):
+        from aerodet.inference.torch_runtime import load_checkpoint
+
+        return load_checkpoint(path, config, device)
+    if not path.exists():
+        raise AerodetError(f"{path}: no such model file")
+    if path.suffix.lower() == ".onnx":
+        return OnnxRuntime(path, device)
+    return OpenVinoRuntime(path / "model.xml" if path.is_dir() else path, device)
