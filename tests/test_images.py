@@ -38,3 +38,10 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         file.write(b"new")
         raise ZeroDivisionError
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path):
+    content = bytearray(write_picture(tmp_path / "a.bmp").read_bytes())
+    content[18:26] = (40_000).to_bytes(4, "little") * 2
+    with pytest.raises(AerodetError, match="is 40,000 × 40,000, beyond the limits"):
+        read_image(write(tmp_path / "a.bmp", bytes(content)))

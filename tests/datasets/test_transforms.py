@@ -28,7 +28,14 @@ def root(tmp_path):
 def dataset(root, cache_gb=1, **transform):
     pipeline = [dict(type="MosaicAffine", size=160, **transform)]
     return DATASETS.build(
-        dict(type="AerialDataset", data_root=str(root), split="train", cache_gb=cache_gb, pipeline=pipeline)
+        dict(
+            type="AerialDataset",
+            data_root=str(root),
+            split="train",
+            whole=True,
+            cache_gb=cache_gb,
+            pipeline=pipeline,
+        )
     )
 
 
@@ -53,6 +60,21 @@ def test_boxes_stay_on_their_objects(root, mosaic):
     assert len(errors) > 30 and np.abs(errors).max() < 0.3 and np.abs(errors).mean() < 0.05
 
 
+@pytest.mark.parametrize("mosaic", [True, False])
+def test_native_crops_keep_their_resolution_and_reach_every_object(root, mosaic):
+    data, whole = dataset(root, native=True, scale=0, min_side=0, min_visible=0), set()
+    for seed in range(150):
+        sample = data[Ticket(seed % 2, (seed, 0, 0), mosaic)]
+        painted = np.zeros((160, 160, 3), bool)
+        for box, label in zip(sample["gt_bboxes"].tensor.tolist(), sample["gt_bboxes_labels"].tolist()):
+            x1, y1, x2, y2 = np.round(box).astype(int)
+            painted[y1:y2, x1:x2, label] = True
+            if (round(box[2] - box[0], 2), round(box[3] - box[1], 2)) == BOXES[label][2:]:
+                whole.add(label)
+        assert (painted != (sample["img"] > 127)).sum() < 170  # one row of rounding at most
+    assert whole == {0, 1, 2}
+
+
 def test_mosaics_have_the_statistics_of_mmyolos(root):
     load = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations", with_bbox=True)]
     pipeline = [
@@ -60,7 +82,9 @@ def test_mosaics_have_the_statistics_of_mmyolos(root):
         dict(type="Mosaic", img_scale=(160, 160), pre_transform=load),
         dict(type="YOLOv5RandomAffine", max_rotate_degree=0, max_shear_degree=0, border=(-80, -80)),
     ]
-    stock = DATASETS.build(dict(type="AerialDataset", data_root=str(root), split="train", pipeline=pipeline))
+    stock = DATASETS.build(
+        dict(type="AerialDataset", data_root=str(root), split="train", whole=True, pipeline=pipeline)
+    )
 
     def statistics(data):
         samples = [data[Ticket(seed % 2, (seed, 0, 0), True)] for seed in range(1500)]

@@ -1,3 +1,5 @@
+import csv
+import json
 import shutil
 
 import cv2
@@ -7,8 +9,12 @@ import torch
 from mmdet.apis import inference_detector, init_detector
 from PIL import Image
 
-from aerodet import Detector, load_config
+from aerodet import AerodetError, Detector, load_config
+from aerodet.evaluation.tables import Detections
 from aerodet.inference.drawing import annotate, palette
+from aerodet.inference.sources import Frame
+from aerodet.inference.streams import read_ahead
+from aerodet.inference.writers import CsvWriter
 from helpers import cli, write
 
 
@@ -68,3 +74,79 @@ def test_300_tiny_boxes_leave_their_objects_visible():
     picture = annotate(np.zeros((720, 1280, 3), np.uint8), corners, np.arange(300) % 2, ["a", "b"], np.ones(300))
     assert picture[:720].any(2).sum() == 300 * (10 * 14 - 8 * 12) and not picture[20:32, 20:28].any()
     assert [tuple(picture[y, 19, ::-1]) for y in (25, 65)] == palette(2)
+
+
+def test_paths_arrays_and_lists_of_any_kind_of_image(detector, scene, tmp_path):
+    colour = cv2.imread(str(scene))
+    grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
+    for same, array in (
+        (colour, cv2.cvtColor(colour, cv2.COLOR_BGR2BGRA)),
+        (colour, colour.astype(np.uint16) * 257),
+        (np.dstack([grey] * 3), grey),
+    ):
+        cv2.imwrite(str(tmp_path / "a.png"), array)
+        for result in detector([array, tmp_path / "a.png"]):
+            assert result.boxes == pytest.approx(detector(same).boxes, abs=1e-3)
+    with pytest.raises(AerodetError, match="must be uint8 or uint16"):
+        detector(colour / 255)
+
+
+def test_all_formats_hold_the_same_boxes(detector, trained, scene, tmp_path):
+    write(tmp_path / "in/=a.jpg", scene.read_bytes())
+    formats = [flag for name in ("coco", "yolo", "csv") for flag in ("--format", name)]
+    flags = ["--out", tmp_path, "--conf", 0.01, "--no-pictures", "--classes", "car,truck", *formats]
+    assert cli("detect", trained, tmp_path / "**/*.jpg", *flags) == 0 and not (tmp_path / "pictures").exists()
+    result = detector(scene)
+    boxes, labels = result.boxes[result.labels > 0], result.labels[result.labels > 0]
+    assert 0 < len(boxes) < len(result.boxes)
+    coco = json.loads((tmp_path / "results.json").read_text())
+    assert [(each["image_id"], each["category_id"]) for each in coco] == [
+        ("=a", [1, 4, 6][label]) for label in labels
+    ]
+    assert np.array([each["bbox"] for each in coco])[:, 2:] == pytest.approx(boxes[:, 2:] - boxes[:, :2], abs=0.01)
+    yolo = np.loadtxt(tmp_path / "results/=a.txt", ndmin=2)
+    assert (yolo[:, 1:3] - yolo[:, 3:5] / 2) * (96, 64) == pytest.approx(boxes[:, :2], abs=0.01)
+    table = list(csv.reader((tmp_path / "results.csv").read_text().splitlines()))[1:]
+    assert np.array([row[4:] for row in table], float) == pytest.approx(boxes, abs=0.02)
+
+
+def test_a_class_name_stays_text_in_a_spreadsheet(tmp_path):
+    with CsvWriter(tmp_path, ["=1+1"]) as writer:
+        found = Detections(np.ones((1, 4)), np.ones(1), np.zeros(1, int))
+        writer(Frame(tmp_path / "a.jpg", "a", np.zeros((9, 9, 3))), found)
+    assert ",'=1+1," in (tmp_path / "results.csv").read_text()
+
+
+def test_video_keeps_its_frames_and_rate(detector, trained, scenes, tmp_path, capsys):
+    images = [cv2.imread(str(path)) for path in sorted((scenes / "val/images").iterdir())] * 4
+    video = cv2.VideoWriter(str(tmp_path / "a.avi"), cv2.VideoWriter.fourcc(*"FFV1"), 12.5, (96, 64))
+    for image in images:
+        video.write(image)
+    video.release()
+    whole = (tmp_path / "a.avi").read_bytes()
+    sources = (
+        write(tmp_path / "b.mp4", "no"),
+        tmp_path / "a.avi",
+        write(tmp_path / "cut.avi", whole[: len(whole) // 2]),
+    )
+    assert cli("detect", trained, *sources, "--out", tmp_path / "out", "--conf", 0.01) == 1
+    errors = capsys.readouterr().err
+    assert "b.mp4: cannot decode" in errors and "cut.avi: ends after" in errors
+    video = cv2.VideoCapture(str(tmp_path / "out/pictures/a.mp4"))
+    assert video.get(cv2.CAP_PROP_FPS) == 12.5 and sum(video.read()[0] for _ in range(30)) == 20
+    rows = np.loadtxt(tmp_path / "out/results/a.txt", delimiter=",")
+    assert rows[rows[:, 0] == 20, 2:4] == pytest.approx(detector(images[-1]).boxes[:, :2], abs=0.02)
+
+
+def test_reading_ahead_is_bounded_and_passes_errors_on():
+    made = []
+
+    def items():
+        for number in range(100):
+            made.append(number)
+            yield 1 // (50 - number)
+
+    with pytest.raises(ZeroDivisionError):
+        for taken, _ in enumerate(read_ahead(items())):
+            assert len(made) <= taken + 3
+    assert len(made) == 51

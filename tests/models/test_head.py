@@ -59,3 +59,20 @@ def test_detections_equal_those_of_mmyolos_head(multi_label, threshold, limit):
         assert len(expected) >= 20 and torch.equal(got.labels, expected.labels)
         assert_close(got.scores, expected.scores)
         assert_close(got.bboxes, expected.bboxes, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("share", [0, 1])
+@torch.no_grad()
+def test_candidates_are_the_dense_outputs_above_the_threshold(share, monkeypatch):
+    monkeypatch.setattr("aerodet.models.heads.patches.SPARSE_SHARE", share)  # by whole maps, then by patches
+    head = randomise_norms(model_of("yolov8_n_p2_visdrone")).bbox_head.eval()
+    for branch in head.head_module.cls_preds:
+        branch[-1].bias.data.zero_()
+    feats = [torch.randn(2, 8 * stride, 64 // stride, 96 // stride) / 5 for stride in (4, 8, 16, 32)]
+    boxes, scores = head.dense(feats)
+    conf = scores.amax(-1).quantile(0.5, interpolation="midpoint").item()
+    for got, all_boxes, all_scores in zip(head.candidates(feats, conf), boxes, scores, strict=True):
+        keep = all_scores.amax(1) > conf
+        assert_close(
+            [torch.from_numpy(each) for each in got], [all_boxes[keep], all_scores[keep]], atol=1e-3, rtol=1e-4
+        )

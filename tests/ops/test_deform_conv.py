@@ -8,6 +8,7 @@ from aerodet import AerodetError
 from aerodet.compat.mmcv_ext import has_compiled_mmcv
 from aerodet.ops import deform_portable
 from aerodet.ops.deform_conv import backend_for, deform_conv2d, use_backend
+from aerodet.ops.deform_grid import deform_by_grid_sample
 
 KERNELS = [(3, 3), (1, 9), (9, 1)]
 needs_mmcv = pytest.mark.skipif(not has_compiled_mmcv(), reason="needs compiled MMCV")
@@ -64,6 +65,14 @@ def test_a_batch_of_48_without_offsets_is_a_plain_convolution(backend, kernel):
     x, offset, weight = inputs(kernel, batch=48, masked=False)
     expected = F.conv2d(x, weight, padding="same")
     assert_close(deform_conv2d(x, offset * 0, weight), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_exported_form_agrees(kernel, stride):
+    x, offset, weight, mask = inputs(kernel, stride, spread=4)
+    expected = plain.deform_conv(x, offset, weight, mask, stride)
+    assert_close(deform_by_grid_sample(x, offset, mask, weight, stride), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_offsets_far_outside_read_zeros(backend):

@@ -1,19 +1,33 @@
+import numpy as np
 import pytest
 import torch
 
 from aerodet.ops.boxes import iou
-from aerodet.ops.nms import best_survivors
+from aerodet.ops.nms import Found, Selection, into_image, select
 from helpers import random_boxes
 
 
-@pytest.mark.parametrize(("limit", "pool"), [(5, 600), (25, 600), (500, 600), (500, 100)])
-def test_stopping_early_keeps_what_full_suppression_keeps(limit, pool):
-    boxes, scores, labels = random_boxes(600, 30, 20, 20, 30), torch.rand(600), torch.randint(3, (600,))
-    clash = (iou(boxes[:, None], boxes) > 0.4) & (labels[:, None] == labels)
-    kept = []
-    for index in scores.argsort(descending=True)[:pool].tolist():
-        if not clash[index, kept].any():
-            kept.append(index)
-    got = best_survivors(boxes.__getitem__, scores, labels, dict(type="nms", iou_threshold=0.4), limit, pool)
-    for column, full in zip(got, (boxes, scores, labels)):
-        assert torch.equal(column, full[kept[:limit]])
+@pytest.mark.parametrize("multi_label", [True, False])
+@pytest.mark.parametrize(("limit", "pool"), [(5, None), (25, 600), (None, None), (500, 100)])
+def test_stopping_early_keeps_what_full_suppression_keeps(limit, pool, multi_label):
+    boxes, scores = random_boxes(300, 30, 20, 20, 30), torch.rand(300, 3)
+    clash, kept = iou(boxes[:, None], boxes) > 0.4, []
+    candidates = [
+        (score, point, label)
+        for point, row in enumerate(scores.tolist())
+        for label, score in enumerate(row)
+        if score > 0.2 and (multi_label or score == max(row))
+    ]
+    for score, point, label in sorted(candidates, reverse=True)[:pool]:
+        if not any(clash[point, other] for _, other, same in kept if same == label):
+            kept.append((score, point, label))
+    got = select(boxes.numpy(), scores.numpy(), Selection(0.2, 0.4, multi_label, limit, pool))
+    assert list(zip(got.scores.tolist(), got.boxes.tolist(), got.labels.tolist())) == [
+        (score, boxes[point].tolist(), label) for score, point, label in kept[:limit]
+    ]
+
+
+def test_boxes_return_to_the_image_and_those_in_the_padding_go():
+    found = Found(np.array([[-4.0, 2, 20, 40], [5, 33, 9, 39]]), np.array([0.9, 0.8]), np.array([1, 2]))
+    inside = into_image(found, (0.5, 0.25), (100, 128))
+    assert inside.boxes.tolist() == [[0, 8, 40, 128]] and inside.labels.tolist() == [1]

@@ -42,6 +42,8 @@ def detect_files(
     formats: Sequence[str] = ("visdrone",),
     pictures: bool = True,
 ) -> Totals:
+    if {"visdrone", "yolo"} <= set(formats):
+        raise AerodetError("the visdrone and yolo formats both write results/NAME.txt; choose one")
     totals = Totals()
 
     def readable(files: dict[Path, str]) -> Iterator[Frame]:

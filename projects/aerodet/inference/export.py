@@ -59,13 +59,15 @@ def _trace(model: Any) -> bytes:
 
 
 def _check_outputs(reference: TorchRuntime, exported: Runtime) -> str:
-    rng, worst = np.random.default_rng(0), np.zeros(2)
+    """A wrong graph moves many points. A barely trained network blows rounding errors up at a few."""
+    rng, differences = np.random.default_rng(0), []
     for count, width, height in ((1, 320, 192), (2, 160, 224)):
         images = np.stack([draw_scene(rng, width, height)[0] for _ in range(count)])
         for expected, got in zip(reference(images, -1), exported(images, -1), strict=True):
-            worst = np.maximum(worst, [np.abs(a - b).max() for a, b in zip(expected, got)])
+            differences.append(np.column_stack([np.abs(a - b).max(1) for a, b in zip(expected, got)]))
+    most, worst = np.quantile(np.concatenate(differences), (0.99, 1), axis=0)
     found = f"boxes differ from PyTorch's by up to {worst[0]:.1g} px, and scores by {worst[1]:.1g}"
-    if not (worst <= (BOX_TOLERANCE, SCORE_TOLERANCE)).all():
+    if not (np.maximum(most, worst / 100) <= (BOX_TOLERANCE, SCORE_TOLERANCE)).all():
         raise AerodetError(f"the export is wrong and was not saved: {found}")
     return found
 

@@ -1,0 +1,66 @@
+"""From files to boxes: a checkpoint beside its exports, and by tiles beside SAHI with the same weights."""
+
+import tempfile
+from pathlib import Path
+
+import harness
+
+
+def as_ultralytics(checkpoint):
+    """A YOLOv8n-P2 checkpoint's weights in Ultralytics' own model."""
+    import torch
+    from ultralytics import YOLO
+    from ultralytics.nn.tasks import DetectionModel
+
+    from aerodet.engine import ultralytics_file
+    from aerodet.engine.checkpoint import class_names, read_checkpoint
+
+    saved = read_checkpoint(checkpoint)
+    model = DetectionModel("yolov8n-p2.yaml", nc=len(class_names(saved)), verbose=False)
+    ultralytics_file.Inert = torch.nn.Module  # so that the converter names the live model's tensors
+    for name, tensor in ultralytics_file.convert({"model": model}, checkpoint)["state_dict"].items():
+        tensor.copy_(saved["state_dict"][name])
+    with tempfile.TemporaryDirectory() as folder:
+        torch.save({"model": model}, f"{folder}/model.pt")
+        return YOLO(f"{folder}/model.pt", task="detect")
+
+
+def sahi(args, images):
+    import torch
+
+    threads = torch.get_num_threads()
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_sliced_prediction
+
+    yolo = as_ultralytics(args.models[0])
+    model = AutoDetectionModel.from_pretrained("ultralytics", model=yolo, confidence_threshold=0.25, device="cpu")
+    yolo(images[0], verbose=False)
+    torch.set_num_threads(threads)  # Ultralytics would leave a core idle
+    tiles = dict(slice_height=args.tile, slice_width=args.tile, overlap_height_ratio=0.2, overlap_width_ratio=0.2)
+    return lambda: [get_sliced_prediction(image, model, verbose=0, **tiles) for image in images]
+
+
+def contend(args):
+    images = [str(path) for path in sorted(Path(args.images).iterdir())]
+    images = images[:: max(len(images) // args.count, 1)][: args.count]
+    if args.contender == "sahi":
+        work = sahi(args, images)
+    else:
+        from aerodet import Detector
+
+        detector = Detector(
+            next(m for m in args.models if Path(m).name == args.contender), tile=args.tile, device="cpu"
+        )
+        work = lambda: detector(images)  # noqa: E731
+    harness.measure(f"{len(images)} frames" + f", tiles of {args.tile}" * bool(args.tile), work, args.repeats)
+
+
+if __name__ == "__main__":
+    parser = harness.parser(__doc__)
+    parser.add_argument("images", help="a folder")
+    parser.add_argument("models", nargs="+", help="a checkpoint, then its exports; with --tile, of yolov8_n_p2")
+    parser.add_argument("--tile", type=int, default=0)
+    parser.add_argument("--count", type=int, default=20)
+    args = parser.parse_args()
+    contenders = [*(Path(model).name for model in args.models), *["sahi"] * bool(args.tile)]
+    contend(args) if args.contender else harness.compare(contenders)

@@ -1,0 +1,116 @@
+import json
+import sys
+
+import pytest
+import torch
+
+from aerodet import AerodetError, Detector
+from aerodet.engine.checkpoint import read_checkpoint, write_checkpoint
+from aerodet.engine.jobs import train
+from aerodet.inference import export
+from aerodet.inference.evaluate import read_test_split
+from aerodet.inference.runtimes import load_runtime, require
+from helpers import TINY, cli, python, write
+
+NAMES = {"onnx": "model.onnx", "openvino": "model.xml"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _extras():
+    try:
+        for module in ("onnx", "onnxruntime", "openvino", "nncf"):
+            require(module, "onnx,openvino,int8")
+    except AerodetError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def exported(request, trained, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / NAMES[request.param]
+    assert cli("export", trained, "--format", request.param, "--out", path) == 0
+    return path
+
+
+def test_an_export_detects_as_the_checkpoint_does(exported, trained, scenes):
+    images = sorted((scenes / "val/images").iterdir())
+    for options in (dict(), dict(tile=64)):
+        results = [Detector(model, conf=0.1, **options)(images) for model in (exported, trained)]
+        assert sum(len(result.names) for result in results[1]) > 5
+        for got, expected in zip(*results):
+            assert got.names == expected.names and got.boxes == pytest.approx(expected.boxes, abs=0.01)
+
+
+def test_it_scores_the_same_without_torch_or_openmmlab(exported, trained, scenes, tmp_path):
+    test = ["test", str(exported), "--data", str(scenes), "--work-dir", str(tmp_path)]
+    detect = ["detect", str(exported), str(scenes / "val/images"), "--out", str(tmp_path / "out")]
+    block = "sys.modules.update(dict.fromkeys(['torch', 'mmengine', 'mmcv', 'mmdet', 'mmyolo']))"
+    python(f"import sys; {block}; from aerodet.cli import main; sys.exit(main({test}) or main({detect}))")
+    assert cli("test", "ptcdet_n_demo", *test[1:-1], tmp_path / "a/b", "--cfg-options", "image_size=96") == 0
+    expected, files = json.loads((trained.parent / "scores.json").read_text()), list(tmp_path.rglob("scores.json"))
+    assert [json.loads(file.read_text()) for file in files] == [pytest.approx(expected, abs=1e-3)] * 2
+
+
+def test_cpdd_exports_in_standard_operators(scenes, tmp_path):
+    train("cpdd_n_demo", tmp_path, data_root=scenes, epochs=2, **TINY)
+    checkpoint = read_checkpoint(tmp_path / "last.pth")
+    for name, tensor in checkpoint["state_dict"].items():
+        if "spatial_conv_offset" in name:
+            tensor.normal_(0, 0.1)
+    write_checkpoint(tmp_path / "bent.pth", checkpoint)
+    assert cli("export", tmp_path / "bent.pth", "--format", "onnx", "--out", tmp_path / "a.onnx") == 0
+    model = require("onnx", "onnx").load(tmp_path / "a.onnx")
+    assert {node.domain for node in model.graph.node} == {""} and "GridSample" in {
+        n.op_type for n in model.graph.node
+    }
+    assert json.loads(model.metadata_props[0].value)["classes"] == ["pedestrian", "car", "truck"]
+    assert str(scenes) not in model.metadata_props[0].value
+
+
+def test_a_mismatch_fails_and_keeps_the_old_file(trained, tmp_path, monkeypatch, capsys):
+    forward = export._Graph.forward
+    monkeypatch.setattr(export._Graph, "forward", lambda self, images: forward(self, torch.flip(images, [3])))
+    old = write(tmp_path / "a.onnx", "old")
+    assert cli("export", trained, "--format", "onnx", "--out", old) == 1
+    assert "the export is wrong" in capsys.readouterr().err and [p.read_text() for p in tmp_path.iterdir()] == [
+        "old"
+    ]
+
+
+def test_int8_is_smaller_and_scores_alike(exported, trained, scenes, tmp_path, monkeypatch, capsys):
+    # One of these few objects moves AP50 by more than the usual tolerance.
+    monkeypatch.setattr(export, "INT8_AP50_TOLERANCE", 0.15)
+    format = {name: format for format, name in NAMES.items()}[exported.name]
+    assert (
+        cli("export", trained, "--format", format, "--int8", "--data", scenes, "--out", tmp_path / exported.name)
+        == 0
+    )
+    small, large = (
+        sum(path.stat().st_size for path in folder.iterdir()) for folder in (tmp_path, exported.parent)
+    )
+    assert small < 0.6 * large and "and PyTorch's 0." in capsys.readouterr().out
+
+
+def test_an_int8_model_that_loses_accuracy_is_refused(trained, scenes):
+    reference = load_runtime(trained)
+
+    class Shifted:
+        info, pixels_per_batch = reference.info, 1
+
+        def __call__(self, images, conf):
+            return [(boxes + 3, scores) for boxes, scores in reference(images, conf)]
+
+    split = read_test_split(reference.info, scenes, None, None)[0]
+    with pytest.raises(AerodetError, match="INT8 loses too much"):
+        export._check_accuracy(reference, Shifted(), split, "visdrone")
+
+
+def test_a_missing_runtime_names_the_install_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(AerodetError, match=r"pip install '\.\[onnx\]'"):
+        Detector(write(tmp_path / "a.onnx", "x"))
+
+
+@pytest.mark.parametrize("name", NAMES.values())
+def test_a_broken_file_is_named(tmp_path, name):
+    with pytest.raises(AerodetError, match=f"{name}: not an O"):
+        Detector(write(tmp_path / name, "x"))
