@@ -1,6 +1,7 @@
 """From files to boxes: a checkpoint beside its exports, and by tiles beside SAHI with the same weights."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import harness
@@ -47,11 +48,16 @@ def contend(args):
         work = sahi(args, images)
     else:
         from aerodet import Detector
+        from aerodet.images import network_input, read_image
 
         detector = Detector(
             next(m for m in args.models if Path(m).name == args.contender), tile=args.tile, device="cpu"
         )
-        work = lambda: detector(images)  # noqa: E731
+        work = partial(detector, images)
+        if not args.tile:
+            inputs = [network_input(read_image(image), detector.predictor.size)[0][None] for image in images]
+            network = detector.predictor.runtime
+            harness.measure("the network alone", lambda: [network(x, 0.25) for x in inputs], args.repeats)
     harness.measure(f"{len(images)} frames" + f", tiles of {args.tile}" * bool(args.tile), work, args.repeats)
 
 

@@ -1,9 +1,8 @@
 """The COCO protocol on 548 images with 500 detections each, from files to figures; and reading labels."""
 
-import contextlib
-import io
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,12 +45,14 @@ def write_inputs(data, folder, scale):
 
 
 def ours(truth, results):
+    """Like `peer`, reads the files and returns what scores them."""
     from aerodet.datasets.formats import coco
     from aerodet.evaluation.results import read_results
     from aerodet.evaluation.scoring import score
 
     split = coco.read(Path(truth))
-    return score("coco", split.records, read_results(Path(results), split)[0], split.classes).overall["AP"]
+    detections = read_results(Path(results), split)[0]
+    return lambda: score("coco", split.records, detections, split.classes).overall["AP"]
 
 
 def peer(name, truth, results):
@@ -63,26 +64,33 @@ def peer(name, truth, results):
         from faster_coco_eval import COCOeval_faster as COCOeval
     else:
         from hotcoco import COCO, COCOeval
-    with contextlib.redirect_stdout(io.StringIO()):
-        labels = COCO(truth)
-        evaluation = COCOeval(labels, labels.loadRes(results), "bbox")
+    labels = COCO(truth)
+    found = labels.loadRes(results)
+
+    def evaluate():
+        evaluation = COCOeval(labels, found, "bbox")
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
-    return evaluation.stats[0]
+        return evaluation.stats[0]
+
+    return evaluate
 
 
 def contend(args):
     from aerodet.datasets.layout import discover
 
-    files, figures = (f"{args.inputs}/gt.json", f"{args.inputs}/results.json"), []
-
-    def work():
-        figures.append(ours(*files) if args.contender == "aerodet" else peer(args.contender, *files))
-
-    slow = args.contender == "pycocotools"
-    harness.measure(f"scoring {548 * args.scale:,} images", work, 1 if slow else args.repeats, warm_up=not slow)
-    assert abs(figures[0] - ours(*files)) < 1e-9
+    files, title = (
+        (f"{args.inputs}/gt.json", f"{args.inputs}/results.json"),
+        f"scoring {548 * args.scale:,} images",
+    )
+    load, figures = ours if args.contender == "aerodet" else partial(peer, args.contender), []
+    if args.contender == "pycocotools":
+        harness.measure(f"{title} from files", lambda: figures.append(load(*files)()), 1, warm_up=0)
+    else:
+        harness.measure(f"{title} from files", lambda: figures.append(load(*files)()), args.repeats)
+        harness.measure(f"{title} once loaded", load(*files), args.repeats)
+    assert abs(figures[0] - ours(*files)()) < 1e-9
     if args.contender == "aerodet":
         read = discover(f"{args.inputs}/train").readers["train"]
         harness.measure(f"reading the labels of {6471 * args.scale:,} images", read, args.repeats)

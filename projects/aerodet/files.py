@@ -1,12 +1,14 @@
 """Reading text and writing files whole."""
 
 import glob
-import json
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import msgspec
 
 from aerodet.errors import AerodetError
 
@@ -30,11 +32,14 @@ def read_text(path: Path) -> str:
         raise AerodetError(f"{path}: {error.strerror}") from None
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, schema: Any = Any) -> Any:
+    """`schema` is a type for msgspec to check the content against."""
     try:
-        return json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise AerodetError(f"{path}: not valid JSON: {error}") from None
+        return msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=schema, strict=False)
+    except msgspec.ValidationError as error:
+        raise AerodetError(f"{path}: {error}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise AerodetError(f"{path}: not valid UTF-8 JSON: {error}") from None
     except OSError as error:
         raise AerodetError(f"{path}: {error.strerror}") from None
 

@@ -127,7 +127,7 @@ def test_tinyperson_flags_ids_and_file_names(tmp_path):
         (dict(image_id=9), "no image has the id 9"),
         (dict(category_id=9), "no category has the id 9"),
         (dict(bbox=[1, 2, 3]), "bbox of four numbers"),
-        (dict(bbox=[1, 2, 3, float("nan")]), "NaN"),
+        (dict(bbox=[1, 2, 3, 1e12]), "beyond 1e9"),
     ],
 )
 def test_bad_coco_annotations_are_errors(tmp_path, change, cause):

@@ -33,6 +33,9 @@ def exported(request, trained, tmp_path_factory):
 
 def test_an_export_detects_as_the_checkpoint_does(exported, trained, scenes):
     images = sorted((scenes / "val/images").iterdir())
+    detector = Detector(exported, conf=0.1)
+    repeats = [detector(images[0]).boxes for _ in range(20)]  # OpenVINO rebuilds for a frequent shape
+    assert repeats[-1] == pytest.approx(repeats[0], abs=0.01)
     for options in (dict(), dict(tile=64)):
         results = [Detector(model, conf=0.1, **options)(images) for model in (exported, trained)]
         assert sum(len(result.names) for result in results[1]) > 5

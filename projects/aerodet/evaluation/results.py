@@ -2,8 +2,10 @@
 
 import zipfile
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from aerodet.datasets.formats.common import label_files
@@ -84,28 +86,43 @@ def _image_slots(split: Split) -> dict:
     return slots | {record.id: slot for slot, record in enumerate(split.records) if record.id is not None}
 
 
+class _Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    x: float
+    y: float
+    w: float
+    h: float
+
+
+class _Entry(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int | str
+    bbox: _Box
+    score: float
+
+
 def _read_json(path: Path, split: Split, problems: list[Problem]) -> list[Detections]:
-    entries, slots = read_json(path), _image_slots(split)
+    entries = read_json(path, list[_Entry])
     labels = split.category_ids or {
         number: label for label, number in enumerate(visdrone_categories(split.classes))
     }
-    if not isinstance(entries, list):
-        raise AerodetError(f"{path}: a COCO result file is a list of detections")
-    values: list[float] = []
-    for number, entry in enumerate(entries, 1):
-        try:
-            x, y, w, h = entry["bbox"]
-            image, category = entry["image_id"], entry["category_id"]
-            if image not in slots or category not in labels:
-                what = f"image_id {image!r}" if image not in slots else f"category_id {category!r}"
-                raise AerodetError(f"{path}, row {number}: {split.source} has no {what}")
-            values += (x + 0.0, y + 0.0, w + 0.0, h + 0.0, entry["score"] + 0.0, labels[category], slots[image])
-        except (KeyError, TypeError, ValueError):
-            needs = "an image_id, a category_id, a score and a bbox of four numbers"
-            raise AerodetError(f"{path}, row {number}: a detection needs {needs}") from None
-    table = np.array(values).reshape(-1, 7)
+    columns = [map(attrgetter(name), entries) for name in ("bbox.x", "bbox.y", "bbox.w", "bbox.h", "score")]
+    lookups = {"category_id": labels, "image_id": _image_slots(split)}
+    columns += [map(known.__getitem__, map(attrgetter(name), entries)) for name, known in lookups.items()]
+    try:
+        table = np.array([np.fromiter(column, float, len(entries)) for column in columns]).T
+    except KeyError:
+        row, name = next((r, n) for r, e in enumerate(entries) for n in lookups if getattr(e, n) not in lookups[n])
+        raise AerodetError(
+            f"{path}, row {row + 1}: {split.source} has no {name} {getattr(entries[row], name)!r}"
+        ) from None
     bad = ~(np.abs(table).max(1, initial=0) < 1e9) | (table[:, 2:4] < 0).any(1)
-    report(problems, path, np.flatnonzero(bad) + 1, "holds NaN, or a negative width or height", error=True)
+    report(
+        problems,
+        path,
+        np.flatnonzero(bad) + 1,
+        "holds a number beyond 1e9, or a negative width or height",
+        error=True,
+    )
     table = table[np.argsort(table[:, 6], kind="stable")]
     parts = np.split(table, np.searchsorted(table[:, 6], np.arange(1, len(split.records))))
     problems.extend(

@@ -128,7 +128,7 @@ def _save_onnx(graph: bytes, metadata: str, images: list[np.ndarray], path: Path
 
 def _save_openvino(graph: bytes, metadata: str, images: list[np.ndarray], path: Path) -> None:
     openvino = require("openvino", "openvino")
-    model = openvino.Core().read_model(graph)
+    model = openvino.convert_model(io.BytesIO(graph))  # unlike reading it, this fuses SiLU before quantising
     model = _quantise(model, images, lambda image: image) if images else model
     model.set_rt_info(metadata, METADATA_KEY)
     openvino.save_model(model, path, compress_to_fp16=False)

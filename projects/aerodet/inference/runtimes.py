@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
@@ -23,6 +24,7 @@ class Runtime(Protocol):
 
 
 CPU_PIXELS, GPU_PIXELS = 640 * 640, 16 * 640 * 640  # a CPU is fastest while a batch fits its caches
+_USES_BEFORE_OWN_BUILD, _MAX_OWN_BUILDS = 16, 4
 
 
 def require(module: str, extra: str) -> Any:
@@ -74,11 +76,22 @@ class OpenVinoRuntime:
             raise AerodetError(f"{path}: not an OpenVINO model, or its .bin file is not beside it") from error
         stored = model.get_rt_info(METADATA_KEY).astype(str) if model.has_rt_info(METADATA_KEY) else None
         self.info = ModelInfo.from_json(stored, path)
+        self.graph, self.for_any_shape = model, self._compile(model)
+        self.uses: Counter = Counter()
+        self.for_shape: dict[tuple[int, ...], Any] = {}
+
+    def _compile(self, graph: Any) -> Any:
         # Left to itself, OpenVINO computes in bfloat16 where it can, which moves boxes by whole pixels.
-        self.model = self.core.compile_model(model, self.device, {"INFERENCE_PRECISION_HINT": "f32"})
+        return self.core.compile_model(graph, self.device, {"INFERENCE_PRECISION_HINT": "f32"})
 
     def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
-        return list(zip(*self.model(images).to_tuple()))
+        """A shape that keeps coming gets a build of its own, which is a quarter faster."""
+        self.uses[images.shape] += 1
+        if self.uses[images.shape] == _USES_BEFORE_OWN_BUILD and len(self.for_shape) < _MAX_OWN_BUILDS:
+            graph = self.graph.clone()
+            graph.reshape(list(images.shape))
+            self.for_shape[images.shape] = self._compile(graph)
+        return list(zip(*self.for_shape.get(images.shape, self.for_any_shape)(images).to_tuple()))
 
 
 def is_exported(model: str | Path) -> bool:

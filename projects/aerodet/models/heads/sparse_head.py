@@ -26,6 +26,10 @@ def _flatten(maps: Sequence[Tensor]) -> Tensor:
     return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1).float()
 
 
+def _around(centres: Tensor, distances: Tensor) -> Tensor:
+    return torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1)
+
+
 def _truths(samples: list[DetDataSample] | dict) -> Truths:
     if isinstance(samples, dict):  # from `yolov5_collate`
         rows = samples["bboxes_labels"]
@@ -55,11 +59,13 @@ class SparseYOLOv8Head(YOLOv8Head):
         sides = _flatten([branch(feat) for branch, feat in zip(module.reg_preds, feats)])
         return logits, sides, Grid([feat.shape[2:] for feat in feats], self.featmap_strides, logits.device)
 
+    def _distances(self, bins: Tensor) -> Tensor:
+        """(..., R, N) logits to (..., 1, N) means. A softmax along the last axis, of only R, vectorises poorly."""
+        return self.head_module.proj.float()[None] @ bins.softmax(-2)
+
     def _decode(self, sides: Tensor, centres: Tensor, strides: Tensor | float) -> Tensor:
-        # Bins first: a softmax over 16 adjacent values vectorises poorly.
-        bins = sides.reshape(-1, self.head_module.reg_max).T.softmax(0)
-        distances = (self.head_module.proj.float()[None] @ bins).reshape(*sides.shape[:-1], 4) * strides
-        return torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1)
+        distances = self._distances(sides.reshape(-1, self.head_module.reg_max).T)
+        return _around(centres, distances.reshape(*sides.shape[:-1], 4) * strides)
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample] | dict) -> dict[str, Tensor]:
         logits, sides, grid = self._outputs(x)
@@ -103,7 +109,8 @@ class SparseYOLOv8Head(YOLOv8Head):
         ):
             rows, columns = (torch.arange(side, device=feat.device) + 0.5 for side in feat.shape[2:])
             centres = torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], dim=-1).reshape(-1, 2)
-            boxes.append(self._decode(_flatten([regress(feat)]), centres * stride, stride))
+            distances = self._distances(regress(feat).reshape(feat.shape[0], 4, module.reg_max, -1))
+            boxes.append(_around(centres, distances.flatten(2).transpose(1, 2)) * stride)
             scores.append(_flatten([classify(feat)]).sigmoid())
         return torch.cat(boxes, dim=1), torch.cat(scores, dim=1)
 
