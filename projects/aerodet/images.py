@@ -15,6 +15,7 @@ PAD_VALUE = 114
 SIZE_DIVISOR = 32
 MAX_NETWORK_SIZE = 8192
 MAX_PIXELS, MAX_SIDE = 10**9, 65_000
+_HUGE_FILE = 100 << 20
 _EXIF_ORIENTATION = 0x0112
 _UNDECODABLE = "cannot decode the image: it is corrupt, cut short or not an image"
 _PILLOW_LIMIT = threading.Lock()
@@ -26,7 +27,11 @@ def list_images(folder: Path) -> list[Path]:
 
 def read_image(path: str | Path) -> np.ndarray:
     image_size(Path(path))  # refuses what is too large before decoding it
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    # `imread` spares a huge file's bytes in memory, but would fill a cut JPEG with grey.
+    if Path(path).stat().st_size > _HUGE_FILE and Path(path).suffix.lower() not in (".jpg", ".jpeg"):
+        image = cv2.imread(str(path), cv2.IMREAD_COLOR)
+    else:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
     if image is None:
         raise AerodetError(f"{path}: {_UNDECODABLE}")
     return image
