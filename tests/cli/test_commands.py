@@ -70,3 +70,8 @@ def test_training_flags(scenes, tmp_path):
     (log,) = tmp_path.glob("*/vis_data/scalars.json")
     line = json.loads(log.read_text().splitlines()[0])
     assert line["step"] == 2 and line["lr"] == pytest.approx(0.01 * 4 / 64 * 0.505)
+
+
+def test_a_stock_config_refuses_settings_that_it_would_ignore(tmp_path, capsys):
+    stock = write(tmp_path / "stock.py", "_base_ = 'mmyolo::yolov8/yolov8_n_syncbn_fast_8xb16-500e_coco.py'")
+    assert "cannot take epochs" in failure(capsys, "train", stock, "--epochs", 3)

@@ -112,7 +112,7 @@ def test_tinyperson_flags_ids_and_file_names(tmp_path):
         ["labeled_images/bb_V1@2"], first_id=0, objects=[("no", 1.5 * i, 2, 9, 9) for i in range(5)]
     )
     for entry, flag in zip(content["annotations"], ("in_dense_image", "ignore", "uncertain", "logo", "iscrowd")):
-        entry[flag] = True
+        entry |= {"iscrowd": "0", "ignore": False, flag: True}
     write(tmp_path / "annotations/tiny_set_train.json", "\ufeff" + json.dumps(content))
     write_picture(tmp_path / "train/labeled_images/bb_V1@2.jpg")
     (record,) = discover(tmp_path).readers["train"]().records

@@ -153,7 +153,9 @@ def test_minutes_fit_the_schedule_to_the_time(scenes, tmp_path, monkeypatch):
 
 
 def test_a_loss_that_stays_nan_stops_the_run_and_spares_the_checkpoint(scenes, tmp_path):
-    with pytest.raises(AerodetError, match="loss has been nan"):
+    with pytest.raises(AerodetError, match="loss has been nan for 10 batches"):
+        spied(scenes, tmp_path / "unsaved", dict(poison_from=5), epochs=9, **{"default_hooks.checkpoint": None})
+    with pytest.raises(AerodetError, match="weights hold NaN"):
         spied(scenes, tmp_path, dict(poison_from=5), epochs=9, **{"default_hooks.checkpoint.minutes": 0})
     checkpoint = read_checkpoint(tmp_path / "last.pth")
     assert checkpoint["meta"]["iter"] == 5 and all(t.isfinite().all() for t in checkpoint["state_dict"].values())

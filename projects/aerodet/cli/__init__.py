@@ -1,6 +1,7 @@
 """The `aerodet` command. Its modules parse arguments, and import what they run only when they run it."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # class and file names may be in any script
     quiet_upstream()
     sys.path.append(os.getcwd())  # for a config's `custom_imports`
     try:

@@ -62,14 +62,14 @@ class RunCheckpointHook(Hook):
         ):
             return
         start = time.monotonic()
-        if self._save(runner, LAST):
-            write_text(Path(runner.work_dir, "last_checkpoint"), str(Path(runner.work_dir, LAST)))  # for MMEngine
+        self._save(runner, LAST)
+        write_text(Path(runner.work_dir, "last_checkpoint"), str(Path(runner.work_dir, LAST)))  # for MMEngine
         self._saved_at = time.monotonic()
         self._saving_took = self._saved_at - start
 
     @staticmethod
-    def _save(runner: Any, name: str) -> bool:
-        return runner.save_checkpoint(runner.work_dir, name, meta=dict(iter=runner.iter + 1))
+    def _save(runner: Any, name: str) -> None:
+        runner.save_checkpoint(runner.work_dir, name, meta=dict(iter=runner.iter + 1))
 
     @master_only
     def after_val_epoch(self, runner: Any, metrics: dict | None = None) -> None:

@@ -22,6 +22,13 @@ from aerodet.errors import AerodetError
 from aerodet.files import output_folder
 
 
+def _read(config: str | Path, options: dict[str, Any]) -> Config:
+    cfg = read_config(config, options)
+    if "applied_settings" not in cfg and (unusable := [name for name in SETTINGS if name in options]):
+        raise AerodetError(f"{cfg.filename}: is not built on aerodet's configs, so it cannot take {unusable[0]}")
+    return cfg
+
+
 def _build(cfg: Config) -> Runner:
     try:
         return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
@@ -43,7 +50,7 @@ def train(
     **options: Any,
 ) -> Runner:
     """`options` are settings, such as `epochs=50`, or any other config keys with dots."""
-    cfg = read_config(config, options)
+    cfg = _read(config, options)
     cfg.launcher = launcher
     start_process_group(launcher, cfg.get("env_cfg", {}).get("dist_cfg", {}))
     if resume is False and cfg.get("resume"):
@@ -105,7 +112,7 @@ def test(
     submission: str | None = None,
     **options: Any,
 ) -> dict[str, float]:
-    cfg = read_config(config, options)
+    cfg = _read(config, options)
     _fit_to_checkpoint(cfg, read_checkpoint(checkpoint), options)
     if submission:
         cfg.test_evaluator.submission = submission

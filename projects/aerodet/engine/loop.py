@@ -15,6 +15,7 @@ from aerodet.engine.schedule import Schedule
 from aerodet.errors import AerodetError
 
 MAX_BAD_STEPS = 10
+NAN_ADVICE = "Lower optim_wrapper.optimizer.lr, or set optim_wrapper.amp=False."
 _UNBOUNDED = 10**9
 
 
@@ -164,8 +165,7 @@ class FittedTrainLoop(EpochBasedTrainLoop):
         self.bad_steps = 0 if math.isfinite(loss) else self.bad_steps + 1
         if self.bad_steps >= MAX_BAD_STEPS:
             raise AerodetError(
-                f"the loss has been {loss} for {MAX_BAD_STEPS} batches in epoch {self._epoch + 1}, so training "
-                "stops. Lower optim_wrapper.optimizer.lr, or set optim_wrapper.amp=False."
+                f"the loss has been {loss} for {MAX_BAD_STEPS} batches, so training stops. {NAN_ADVICE}"
             )
 
     def _share_statistics(self) -> None:

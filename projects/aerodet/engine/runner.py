@@ -27,6 +27,7 @@ from aerodet.engine.checkpoint import (
     require_fit,
     write_checkpoint,
 )
+from aerodet.engine.loop import NAN_ADVICE
 from aerodet.engine.pretrained import load_pretrained
 from aerodet.engine.progress import say
 from aerodet.engine.ranks import on_main_rank
@@ -103,7 +104,7 @@ class AerodetRunner(Runner):
         save_optimizer: bool = True,
         meta: dict | None = None,
         **kwargs: Any,
-    ) -> bool:
+    ) -> None:
         """Without the optimizer the file holds the averaged weights alone. Broken weights are never saved."""
         state = self.network.state_dict()
         if (
@@ -111,9 +112,7 @@ class AerodetRunner(Runner):
             .isfinite()
             .all()
         ):
-            if self.train_loop.finished:
-                raise AerodetError("training ended with NaN weights, which are not saved; lower the learning rate")
-            return False
+            raise AerodetError(f"the weights hold NaN, so training stops without saving them. {NAN_ADVICE}")
         loop = {**self.train_loop.state_dict(), "iter": (meta or {}).get("iter", self.iter)}
         checkpoint: dict[str, Any] = {"state_dict": state}
         checkpoint["meta"] = {
@@ -132,7 +131,6 @@ class AerodetRunner(Runner):
         else:
             checkpoint.pop("ema_state_dict", None)
         write_checkpoint(Path(out_dir, filename), checkpoint)
-        return True
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
         checkpoint = read_checkpoint(filename)

@@ -17,14 +17,14 @@ from aerodet.files import read_json
 from aerodet.images import image_size
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_")
+_FLAGS = dict(iscrowd=Kind.CROWD, ignore=Kind.UNSURE, uncertain=Kind.UNSURE, logo=Kind.FLAWED)
 
 
 def _kind(annotation: dict) -> Kind:
-    if annotation.get("iscrowd"):
-        return Kind.CROWD
-    if annotation.get("ignore") or annotation.get("uncertain"):
-        return Kind.UNSURE
-    return Kind.FLAWED if annotation.get("logo") else Kind.OBJECT
+    for flag, kind in _FLAGS.items():
+        if (value := annotation.get(flag)) and str(value).lower() not in ("0", "false"):
+            return kind
+    return Kind.OBJECT
 
 
 def _name(file: str) -> str:
@@ -39,7 +39,11 @@ def _entries(path: Path, content: Any, key: str, fields: Sequence[str]) -> list[
         raise AerodetError(f"{path}: is not a COCO label file: it has no '{key}' list")
     for number, entry in enumerate(entries, 1):
         for name in fields:
-            if not isinstance(entry, dict) or not isinstance(entry.get(name), int | str):
+            if (
+                not isinstance(entry, dict)
+                or not isinstance(entry.get(name), int | float | str)
+                or entry[name] == ""
+            ):
                 raise AerodetError(f"{path}: entry {number} of '{key}' has no '{name}'")
     ids = [entry["id"] for entry in entries]
     if len(set(ids)) != len(ids):
@@ -91,8 +95,8 @@ def _boxes(path: Path, annotations: Any, slots: dict, labels: dict, problems: li
             elif not abs(x) + abs(y) + abs(w) + abs(h) < 1e9:
                 fault = "holds NaN or a number beyond 1e9"
             else:
-                rows.append((slot, number, label, _kind(entry), area, x, y, w, h))
-                if entry.get("logo"):
+                rows.append((slot, number, label, kind := _kind(entry), area, x, y, w, h))
+                if kind == Kind.FLAWED:
                     problems.append(Problem(path, number, "logo, not trained on"))
                 continue
         problems.append(Problem(path, number, fault, error=True))

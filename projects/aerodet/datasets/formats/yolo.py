@@ -75,7 +75,11 @@ def _classes(path: Path, content: dict) -> tuple[str, ...]:
     names = content["names"]
     if isinstance(names, dict):
         names = [names.get(str(index)) for index in range(len(names))]
-    if not isinstance(names, list) or not all(isinstance(n, str) for n in names) or len(set(names)) != len(names):
+    if (
+        not isinstance(names, list)
+        or not all(n and isinstance(n, str) for n in names)
+        or len(set(names)) != len(names)
+    ):
         raise AerodetError(f"{path}: `names` must list different class names, numbered from 0")
     if content.get("nc", str(len(names))) != str(len(names)):
         raise AerodetError(f"{path}: `nc` is {content['nc']}, but there are {len(names)} names")
