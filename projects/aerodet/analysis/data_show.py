@@ -12,9 +12,9 @@ from aerodet.datasets.cache import read_record_image
 from aerodet.datasets.layout import reading_once
 from aerodet.datasets.records import Kind
 from aerodet.datasets.sampler import Ticket
+from aerodet.drawing import annotate
 from aerodet.engine.own_data import fit_to_data
 from aerodet.images import write_image
-from aerodet.inference.drawing import annotate
 
 
 def show(config: str, out: Path, count: int, split: str | None, options: dict[str, Any]) -> int:

@@ -14,7 +14,7 @@ from aerodet.datasets.cache import ImageCache
 from aerodet.datasets.records import Kind, Record
 from aerodet.datasets.sampler import Ticket
 from aerodet.datasets.source import Source
-from aerodet.inference.drawing import palette
+from aerodet.drawing import palette
 
 
 @DATASETS.register_module()

@@ -11,12 +11,12 @@ from typing import Any
 import cv2
 import numpy as np
 
+from aerodet.drawing import annotate, annotate_in_place
 from aerodet.errors import AerodetError
 from aerodet.evaluation.results import visdrone_categories, visdrone_rows
 from aerodet.evaluation.tables import Detections
 from aerodet.files import atomic_path, atomic_write, write_text
 from aerodet.images import write_image
-from aerodet.inference.drawing import annotate, annotate_in_place
 from aerodet.inference.sources import Frame
 
 
