@@ -44,6 +44,7 @@ train_dataloader = dict(sampler=dict(shuffle=False))
 train_cfg = dict(schedule=dict(close_mosaic_max_share=1, nominal_batch=8, min_updates=1))
 """
     args = [write(tmp_path / "mine.py", mine), 2, "--data", data, "--epochs", 3, "--minutes", 9, *TINY_FLAGS]
+    (tmp_path / "work_dirs/mine").mkdir(parents=True)  # as a run that failed at its start leaves it
     run(ROOT / "tools/dist_train.sh", *args, env=launch_env(), cwd=tmp_path)
     first, second = (torch.load(tmp_path / f"work_dirs/mine/rank{rank}.pt") for rank in (0, 1))
     assert min(first["boxes"]) > 0 and second["boxes"] == [0] * 6

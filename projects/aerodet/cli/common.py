@@ -21,7 +21,9 @@ def quiet_upstream() -> None:
         for category in (DeprecationWarning, FutureWarning):
             warnings.filterwarnings("ignore", category=category)
         warnings.filterwarnings("ignore", module=r"mm(engine|cv|det|yolo)\b")
-        warnings.filterwarnings("ignore", "This DataLoader will create|.*pin_memory|torch.meshgrid")
+        warnings.filterwarnings("ignore", "This DataLoader will create|.*pin_memory|torch.meshgrid|TypedStorage")
+        # A 1×1 kernel has two spellings of the same memory layout.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 

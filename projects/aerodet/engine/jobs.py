@@ -17,6 +17,7 @@ from aerodet.datasets.source import whole_split
 from aerodet.engine.checkpoint import class_names, read_checkpoint
 from aerodet.engine.inherit import inherit_settings, require_same_recipe, saved_settings
 from aerodet.engine.own_data import fit_to_data
+from aerodet.engine.ranks import on_main_rank
 from aerodet.engine.run_folder import default_folder, latest_checkpoint
 from aerodet.errors import AerodetError
 from aerodet.files import output_folder
@@ -56,8 +57,11 @@ def train(
     if resume is False and cfg.get("resume"):
         resume = cfg.get("load_from") or True
     source = None if isinstance(resume, bool) else str(resume)
-    default = Path(source).parent if source else default_folder(Path(cfg.filename).stem, bool(resume))
-    folder = [_work_dir(cfg, work_dir, default)]
+    folder = [""]
+    with on_main_rank() as main:  # other ranks' looks at a folder's lock would make it seem taken
+        if main:
+            default = Path(source).parent if source else default_folder(Path(cfg.filename).stem, bool(resume))
+            folder = [_work_dir(cfg, work_dir, default)]
     broadcast_object_list(folder)
     cfg.work_dir = folder[0]
     if resume is True and not (source := latest_checkpoint(Path(cfg.work_dir))):

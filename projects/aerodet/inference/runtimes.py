@@ -4,6 +4,7 @@ import os
 import sys
 from collections import Counter
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -101,6 +102,8 @@ def is_exported(model: str | Path) -> bool:
 def load_runtime(model: str | Path, config: str | Path | None = None, device: str | None = None) -> Runtime:
     path = Path(model).expanduser()
     if not is_exported(path):
+        if find_spec("torch") is None:
+            raise AerodetError(f"{path}: a checkpoint needs PyTorch and OpenMMLab; use an export, or install them")
         from aerodet.inference.torch_runtime import load_checkpoint
 
         return load_checkpoint(path, config, device)
