@@ -7,6 +7,7 @@ import torch
 from mmyolo.registry import DATASETS
 
 from aerodet.datasets.sampler import Ticket
+from aerodet.images import network_input, read_image
 from helpers import write
 
 BOXES = [(20, 30, 60, 40), (120, 20, 40, 80), (200, 100, 70, 50)]
@@ -73,6 +74,12 @@ def test_native_crops_keep_their_resolution_and_reach_every_object(root, mosaic)
                 whole.add(label)
         assert (painted != (sample["img"] > 127)).sum() < 170  # one row of rounding at most
     assert whole == {0, 1, 2}
+
+
+def test_without_augmentation_an_image_meets_the_grid_as_at_test_time(root):
+    sample = dataset(root, mosaic_prob=0, scale=0, translate=0, flip_prob=0)[0]  # 160 × 90, so centred at 35
+    assert np.array_equal(sample["img"][32:128], network_input(read_image(sample["img_path"]), 160)[0])
+    assert sample["gt_bboxes"].tensor[0].tolist() == [10, 47, 40, 67]
 
 
 def test_mosaics_have_the_statistics_of_mmyolos(root):

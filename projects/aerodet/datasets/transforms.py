@@ -7,7 +7,7 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmyolo.registry import TRANSFORMS
 
 from aerodet.datasets.cache import ImageCache, read_record_image
-from aerodet.images import PAD_VALUE, network_input, read_image
+from aerodet.images import PAD_VALUE, SIZE_DIVISOR, network_input, read_image
 
 
 @TRANSFORMS.register_module()
@@ -71,6 +71,10 @@ class MosaicAffine(BaseTransform):
             others = np.random.randint(len(cache.records), size=3).tolist()
             tiles = list(zip([index, *others], [(1, 1), (0, 1), (1, 0), (0, 0)]))
             centre += np.random.uniform(-0.5, 0.5, 2) * size * zoom
+        elif not self.native:
+            # Unaugmented, an image must meet the grid as at test time, or a model fitted to it fails there.
+            margin = (size - np.array(cache.shapes[index][1::-1])) / 2
+            centre += (margin / SIZE_DIVISOR).round() * SIZE_DIVISOR - margin
         canvas: np.ndarray = np.full((size, size, 3), PAD_VALUE, np.uint8)
         placed = [self._place(canvas, cache, image, np.array(anchor), centre, zoom) for image, anchor in tiles]
         boxes, labels = (np.concatenate(column) for column in zip(*placed))
