@@ -10,7 +10,7 @@ from aerodet.compat.config_paths import CONFIG_DIR
 from aerodet.errors import AerodetError
 from aerodet.evaluation.protocols import get_protocol
 from aerodet.images import require_network_size
-from aerodet.trees import walk
+from aerodet.trees import listed, walk
 
 SETTINGS = (
     "data_root",
@@ -87,7 +87,7 @@ def _set_classes(cfg: Config, classes: Any) -> None:
 
 
 def _set_protocols(cfg: Config, protocols: Any) -> None:
-    chosen = [get_protocol(name) for name in ([protocols] if isinstance(protocols, str) else protocols)]
+    chosen = [get_protocol(name) for name in listed(protocols)]
     for node in walk([cfg.get("val_evaluator"), cfg.get("test_evaluator")]):
         if node.get("type") == "ProtocolMetric":
             node["protocols"] = tuple(protocol.name for protocol in chosen)

@@ -1,6 +1,6 @@
 """Configs as plain trees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 
@@ -12,3 +12,8 @@ def walk(node: Any) -> Iterator[dict]:
     if isinstance(node, list | tuple):
         for child in node:
             yield from walk(child)
+
+
+def listed(value: str | Sequence[str] | None) -> list[str]:
+    """A config value that may be one name or several."""
+    return [value] if isinstance(value, str) else list(value or ())

@@ -10,7 +10,7 @@ from mmyolo.registry import DATASETS
 from aerodet.config import apply_settings, read_config
 from aerodet.datasets.cache import read_record_image
 from aerodet.datasets.layout import reading_once
-from aerodet.datasets.records import Kind
+from aerodet.datasets.records import Kind, evenly_spread
 from aerodet.datasets.sampler import Ticket
 from aerodet.drawing import annotate
 from aerodet.engine.own_data import fit_to_data
@@ -27,7 +27,7 @@ def show(config: str, out: Path, count: int, split: str | None, options: dict[st
             dict(apply_settings(cfg).train_dataloader.dataset, split=split or only, cache_gb=0)
         )
     classes = dataset.metainfo["classes"]
-    chosen = np.unique(np.linspace(0, len(dataset) - 1, count).round().astype(int)).tolist()
+    chosen = evenly_spread(len(dataset), count)
     for number, index in enumerate(chosen):
         record = dataset.get_data_info(index)["record"]
         labels = np.where(record.kinds == Kind.OBJECT, record.labels, len(classes))

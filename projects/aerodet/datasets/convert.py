@@ -6,12 +6,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import yaml
 
-from aerodet.datasets.records import Kind, Record, Split
+from aerodet.datasets.records import Kind, Split
 from aerodet.errors import AerodetError
 from aerodet.files import write_text
+from aerodet.ops.box_forms import to_sized
 
 
 def _file_names(split: Split) -> list[Path]:
@@ -22,17 +22,14 @@ def _file_names(split: Split) -> list[Path]:
     return names
 
 
-def _cut(record: Record) -> np.ndarray:
-    corners = record.corners()
-    return np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
-
-
 def _write_coco(folder: Path, name: str, split: Split, files: list[Path], left_out: Counter) -> None:
     images: list[dict] = []
     annotations: list[dict] = []
     for image_id, (record, file) in enumerate(zip(split.records, files), 1):
         images.append(dict(id=image_id, file_name=file.as_posix(), width=record.width, height=record.height))
-        for box, label, kind in zip(_cut(record).round(6).tolist(), record.labels.tolist(), record.kinds.tolist()):
+        for box, label, kind in zip(
+            to_sized(record.corners()).round(6).tolist(), record.labels.tolist(), record.kinds.tolist()
+        ):
             if kind == Kind.REGION:
                 images[-1].setdefault("ignored_regions", []).append(box)
             elif kind == Kind.FLAWED:
@@ -52,7 +49,7 @@ def _write_yolo(folder: Path, name: str, split: Split, files: list[Path], left_o
     for record, file in zip(split.records if split.labelled else (), files):
         left_out.update(map(Kind, record.kinds[record.kinds != Kind.OBJECT].tolist()))
         objects = record.select(record.kinds == Kind.OBJECT)
-        shares = _cut(objects) / ([record.width, record.height] * 2)
+        shares = to_sized(objects.corners()) / ([record.width, record.height] * 2)
         rows = (
             f"{label} {x + w / 2:.7f} {y + h / 2:.7f} {w:.7f} {h:.7f}\n"
             for label, (x, y, w, h) in zip(objects.labels.tolist(), shares.tolist())

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from aerodet.errors import AerodetError
+from aerodet.ops.box_forms import to_corners
 
 NO_CLASS = -1
 
@@ -45,8 +46,7 @@ class Record:
 
     def corners(self) -> np.ndarray:
         """All boxes as x1, y1, x2, y2, cut to the image."""
-        corners = np.concatenate([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]], axis=1)
-        return corners.clip(0, [self.width, self.height] * 2)
+        return to_corners(self.boxes).clip(0, [self.width, self.height] * 2)
 
     def targets(self) -> tuple[np.ndarray, np.ndarray]:
         """Corners and labels of the objects."""
@@ -144,3 +144,8 @@ def join(splits: Sequence[Split], source: Path) -> Split:
     classes = tuple(dict.fromkeys(name for split in splits for name in split.classes))
     records = [record for split in splits for record in split.with_classes(classes).records]
     return Split(source, classes, records, [problem for split in splits for problem in split.problems])
+
+
+def evenly_spread(total: int, count: int) -> list[int]:
+    """Up to `count` places among `total`, from the first to the last."""
+    return np.unique(np.linspace(0, total - 1, count).round().astype(int)).tolist()

@@ -9,10 +9,7 @@ from aerodet.datasets.formats import coco
 from aerodet.datasets.layout import Layout, deal, discover
 from aerodet.datasets.records import Split, join, raise_errors
 from aerodet.errors import AerodetError
-
-
-def _listed(value: str | Sequence[str] | None) -> list[str]:
-    return [value] if isinstance(value, str) else list(value or ())
+from aerodet.trees import listed
 
 
 @dataclass
@@ -41,7 +38,7 @@ class Source:
         return {each.name: cfg[each.name] for each in fields(cls) if cfg.get(each.name) is not None}
 
     def has_files(self, root: Path) -> bool:
-        return bool(self.ann_file) and all((root / file).is_file() for file in _listed(self.ann_file))
+        return bool(self.ann_file) and all((root / file).is_file() for file in listed(self.ann_file))
 
     def _read_all_classes(self, root: Path) -> Split:
         if not self.has_files(root):
@@ -49,9 +46,7 @@ class Source:
             if self.whole and self.split in layout.readers:
                 return layout.readers[self.split]()
             return layout.read(self.split, self.resplit, self.split_seed)
-        places = zip_longest(
-            _listed(self.ann_file), [root / name for name in _listed(self.data_prefix.get("img"))]
-        )
+        places = zip_longest(listed(self.ann_file), [root / name for name in listed(self.data_prefix.get("img"))])
         parts = [coco.read(root / file, root, folder) for file, folder in places]
         split = join(parts, root) if len(parts) > 1 else parts[0]
         return deal(split, self.split, self.resplit, self.split_seed) if self.resplit else split

@@ -11,6 +11,7 @@ from aerodet.datasets.records import raise_errors
 from aerodet.datasets.source import Source
 from aerodet.errors import AerodetError
 from aerodet.evaluation.protocols import fitting_protocols
+from aerodet.trees import listed
 
 
 def fit_to_data(cfg: Config, for_test: bool = False, quiet: bool = False) -> Layout | None:
@@ -46,8 +47,7 @@ def fit_to_data(cfg: Config, for_test: bool = False, quiet: bool = False) -> Lay
         cfg.classes = cfg.get("classes") or split.classes
         cfg.protocols = cfg.get("protocols") or fitting_protocols(layout.format, split)
         if is_main_process() and not quiet:
-            names = [cfg.classes] if isinstance(cfg.classes, str) else cfg.classes
-            protocols = [cfg.protocols] if isinstance(cfg.protocols, str) else cfg.protocols
+            names, protocols = listed(cfg.classes), listed(cfg.protocols)
             print(f"Found {layout.format} data with the splits {', '.join(layout.splits)} in {layout.root}")
             print(f"Classes: {', '.join(map(str, names))}. Protocols: {', '.join(protocols)}.", flush=True)
     return layout

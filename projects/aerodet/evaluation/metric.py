@@ -12,6 +12,7 @@ from aerodet.evaluation.outcome import Outcome
 from aerodet.evaluation.protocols import get_protocol
 from aerodet.evaluation.results import write_submission
 from aerodet.evaluation.tables import Detections
+from aerodet.trees import listed
 
 
 @METRICS.register_module()
@@ -32,9 +33,7 @@ class ProtocolMetric(BaseMetric):
         submission: str | None = None,
     ) -> None:
         super().__init__()
-        self.protocols = [
-            get_protocol(name).name for name in ([protocols] if isinstance(protocols, str) else protocols)
-        ]
+        self.protocols = [get_protocol(name).name for name in listed(protocols)]
         self.conf, self.submission = conf, submission
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from aerodet.datasets.records import Record
+from aerodet.ops.box_forms import to_sized
 
 _Table = TypeVar("_Table", bound="Boxes")
 
@@ -24,8 +25,7 @@ class Detections(NamedTuple):
 
     @classmethod
     def from_corners(cls, corners: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> "Detections":
-        corners = corners.astype(float)
-        return cls(np.concatenate([corners[:, :2], corners[:, 2:] - corners[:, :2]], axis=1), scores, labels)
+        return cls(to_sized(corners.astype(float)), scores, labels)
 
 
 @dataclass

@@ -14,6 +14,7 @@ from aerodet.inference.predictor import OVERLAP, Predictor
 from aerodet.inference.runtimes import load_runtime
 from aerodet.inference.streams import batched, read_ahead
 from aerodet.ops.nms import Found, Selection
+from aerodet.trees import listed
 
 Image = str | Path | np.ndarray
 
@@ -61,7 +62,7 @@ class Detector:
         runtime = load_runtime(model, config, device)
         info = runtime.info
         self.classes = tuple(info.classes)
-        wanted = [classes] if isinstance(classes, str) else classes or self.classes
+        wanted = listed(classes) or self.classes
         if unknown := [name for name in wanted if name not in self.classes]:
             raise AerodetError(f"{model}: has no class {unknown[0]!r}, only {', '.join(self.classes)}")
         self._wanted = np.isin(self.classes, wanted)

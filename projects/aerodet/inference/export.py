@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from aerodet.datasets.cache import read_record_image
 from aerodet.datasets.layout import discover
-from aerodet.datasets.records import Split, raise_errors
+from aerodet.datasets.records import Split, evenly_spread, raise_errors
 from aerodet.datasets.synthetic import draw_scene
 from aerodet.errors import AerodetError
 from aerodet.evaluation.scoring import score
@@ -73,7 +73,7 @@ def _check_outputs(reference: TorchRuntime, exported: Runtime) -> str:
 
 
 def _spread(split: Split, count: int) -> Split:
-    chosen = np.unique(np.linspace(0, len(split.records) - 1, count).round().astype(int))
+    chosen = evenly_spread(len(split.records), count)
     return Split(split.source, split.classes, [split.records[index] for index in chosen])
 
 
@@ -105,7 +105,7 @@ def _calibration_images(reference: Runtime, data: Path, format: str | None) -> l
 
 
 def _quantise(model: Any, images: list[np.ndarray], wrap: Callable[[np.ndarray], Any]) -> Any:
-    """The convolutions go to INT8. Decoding, and where a deformable convolution reads, stay in float."""
+    """The network's layers go to INT8. Normalising the input and decoding the boxes stay in float."""
     nncf = require("nncf", "int8")
     nncf.set_log_level(logging.ERROR)
     ignored = nncf.IgnoredScope(patterns=[r"^/(?!.*(backbone|neck|_preds|projections|blocks)).*"], validate=False)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aerodet.evaluation.matching import overlapping
+from aerodet.evaluation.matching import firsts, overlapping
 from aerodet.evaluation.tables import Boxes
+from aerodet.ops.box_forms import to_sized
 from aerodet.ops.nms import Found
 
 EDGE = 2  # a box that ends this close to a seam counts as cut by it
@@ -36,9 +37,7 @@ def _neighbours(found: Found) -> tuple[np.ndarray, np.ndarray]:
     down, across = np.divmod(np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts), extent[rows, 0])
     x, y, columns = cells[rows, 0] + across, cells[rows, 1] + down, cells[:, 2].max() + 1
     groups = (y * columns + x) * (found.labels.max() + 1) + found.labels[rows]
-    boxes = found.boxes[rows].astype(float)
-    boxes[:, 2:] -= boxes[:, :2]
-    table = Boxes(groups, groups, boxes, groups)
+    table = Boxes(groups, groups, to_sized(found.boxes[rows].astype(float)), groups)
     pairs = overlapping(table, groups, table, groups)
     first, second = rows[pairs.found], rows[pairs.truth]
     corner = np.maximum(cells[first, :2], cells[second, :2])  # the one cell in which the pair is reported
@@ -98,7 +97,7 @@ def merge(seen: Sequence[Found], views: np.ndarray, tile: int, overlap: float) -
     # An object takes its best uncut box, or else the hull of its pieces; and its best score.
     objects = _objects(found, view, views)
     order = np.lexsort((-found.scores, cut, objects))
-    starts = np.flatnonzero(np.diff(objects[order], prepend=-1))
+    starts = firsts(objects[order])
     found, cut = found.take(order), cut[order]
     hull = np.column_stack(
         [np.minimum.reduceat(found.boxes[:, :2], starts), np.maximum.reduceat(found.boxes[:, 2:], starts)]

@@ -18,6 +18,7 @@ from aerodet.evaluation.tables import Detections
 from aerodet.files import atomic_path, atomic_write, write_text
 from aerodet.images import write_image
 from aerodet.inference.sources import Frame
+from aerodet.ops.box_forms import to_corners
 
 
 class Writer(ExitStack):
@@ -106,8 +107,7 @@ class PictureWriter(Writer):
     """It draws on the frame itself, so it comes last."""
 
     def write(self, frame: Frame, found: Detections) -> None:
-        corners = np.column_stack([found.boxes[:, :2], found.boxes[:, :2] + found.boxes[:, 2:]])
-        marks = corners, found.labels, self.classes, found.scores
+        marks = to_corners(found.boxes), found.labels, self.classes, found.scores
         if frame.number is None:
             write_image(self.out / "pictures" / f"{frame.name}.jpg", annotate(frame.image, *marks))
             return

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from aerodet.ops.box_forms import to_sized
+
 
 class Found(NamedTuple):
     """Best first. Boxes are (N, 4) as x1, y1, x2, y2."""
@@ -31,7 +33,7 @@ class Selection(NamedTuple):
 
 
 def _suppress(found: Found, iou: float) -> np.ndarray:
-    sized = np.column_stack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).astype(float)
+    sized = to_sized(found.boxes).astype(float)
     kept = [np.empty(0, int)]
     for label in np.unique(found.labels):
         rows = np.flatnonzero(found.labels == label)

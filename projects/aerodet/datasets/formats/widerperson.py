@@ -16,6 +16,7 @@ from aerodet.datasets.formats.common import (
 )
 from aerodet.datasets.formats.rows import read_rows, report
 from aerodet.datasets.records import NO_CLASS, Kind, Problem, Record, Split
+from aerodet.ops.box_forms import to_sized
 
 CLASSES = ("pedestrian",)
 SUFFIX = ".jpg.txt"
@@ -33,7 +34,7 @@ def _parse(path: Path, record: Record, problems: list[Problem]) -> np.ndarray:
     report(problems, path, rows[~counts & ~known], "the class must be a whole number from 1 to 5", error=True)
     table, rows = table[~counts & known], rows[~counts & known]
     region = table[:, 0] > 3
-    record.boxes = np.column_stack([table[:, 1:3], table[:, 3:] - table[:, 1:3]])
+    record.boxes = to_sized(table[:, 1:])
     record.labels, record.kinds = np.where(region, NO_CLASS, 0), (region * Kind.REGION).astype(np.int8)
     return rows
 
