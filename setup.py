@@ -24,6 +24,8 @@ setup(
     package_data={"aerodet.configs": ["**/*.py", "**/*.yml"]},
     include_package_data=False,
     install_requires=requirements("runtime"),
-    extras_require={name: requirements(name) for name in ("onnx", "openvino", "int8", "tests", "benchmarks")},
+    extras_require={
+        name: requirements(name) for name in ("onnx", "openvino", "int8", "slurm", "timm", "tests", "benchmarks")
+    },
     entry_points={"console_scripts": ["aerodet = aerodet.cli:main"]},
 )

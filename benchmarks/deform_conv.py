@@ -57,11 +57,11 @@ def whole_network(op, args):
 
     from aerodet.models.layers import ds_conv, dyhead_block
     from mosaics import batches
-    from train_step import mmyolo_loss, stepper
+    from train_step import mmyolo_loss, own_model, stepper
 
     ds_conv.deform_conv2d = dyhead_block.deform_conv2d = op
     data = batches(args.network, 2, 2)
-    model, loss = mmyolo_loss("cpdd_s_visdrone")
+    model, loss = mmyolo_loss(own_model("cpdd_s_visdrone"))
     for block in model.bbox_head.head_module.blocks:
         block.spatial_conv_offset.weight.data.normal_(0, 0.03)
     image = torch.rand(1, 3, 384, 640)

@@ -7,36 +7,16 @@ from pathlib import Path
 import harness
 
 
-def as_ultralytics(checkpoint):
-    """A YOLOv8n-P2 checkpoint's weights in Ultralytics' own model."""
-    import torch
-    from ultralytics import YOLO
-    from ultralytics.nn.tasks import DetectionModel
-
-    from aerodet.engine import ultralytics_file
-    from aerodet.engine.checkpoint import class_names, read_checkpoint
-
-    saved = read_checkpoint(checkpoint)
-    model = DetectionModel("yolov8n-p2.yaml", nc=len(class_names(saved)), verbose=False)
-    ultralytics_file.Inert = torch.nn.Module  # so that the converter names the live model's tensors
-    for name, tensor in ultralytics_file.convert({"model": model}, checkpoint)["state_dict"].items():
-        tensor.copy_(saved["state_dict"][name])
-    with tempfile.TemporaryDirectory() as folder:
-        torch.save({"model": model}, f"{folder}/model.pt")
-        return YOLO(f"{folder}/model.pt", task="detect")
-
-
 def sahi(args, images):
-    import torch
+    import peer_ultralytics
 
-    threads = torch.get_num_threads()
+    # isort: split
     from sahi import AutoDetectionModel
     from sahi.predict import get_sliced_prediction
 
-    yolo = as_ultralytics(args.models[0])
+    with tempfile.TemporaryDirectory() as folder:
+        yolo = peer_ultralytics.yolo(peer_ultralytics.convert(args.models[0], f"{folder}/model.pt", "n"))
     model = AutoDetectionModel.from_pretrained("ultralytics", model=yolo, confidence_threshold=0.25, device="cpu")
-    yolo(images[0], verbose=False)
-    torch.set_num_threads(threads)  # Ultralytics would leave a core idle
     tiles = dict(slice_height=args.tile, slice_width=args.tile, overlap_height_ratio=0.2, overlap_width_ratio=0.2)
     return lambda: [get_sliced_prediction(image, model, verbose=0, **tiles) for image in images]
 

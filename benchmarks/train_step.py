@@ -1,43 +1,40 @@
-"""A training step of YOLOv8s-P2 (forward, loss, backward, SGD) on the same VisDrone mosaics, without loading."""
+"""A training step (forward, loss, backward, SGD) on the same VisDrone mosaics, without loading."""
 
 from itertools import cycle
 
 import harness
 
-STOCK = {
-    "model.type": "YOLODetector",
-    "model.backbone.type": "YOLOv8CSPDarknet",
-    "model.neck.type": "YOLOv8PAFPN",
-    "model.bbox_head.type": "YOLOv8Head",
-    "model.train_cfg.assigner": dict(type="BatchTaskAlignedAssigner", num_classes=10, use_ciou=True, eps=1e-9),
-}
 
-
-def ultralytics_loss():
+def ultralytics_loss(device):
     import torch
     from ultralytics.cfg import get_cfg
     from ultralytics.nn.tasks import DetectionModel
 
-    model = DetectionModel("yolov8s-p2.yaml", nc=10, verbose=False)
+    model = DetectionModel("yolov8s-p2.yaml", nc=10, verbose=False).to(device)
     model.args = get_cfg()
 
     def loss(batch):
-        rows = batch["data_samples"]["bboxes_labels"]
+        rows = batch["data_samples"]["bboxes_labels"].to(device)
         boxes = torch.cat([(rows[:, 2:4] + rows[:, 4:]) / 2, rows[:, 4:] - rows[:, 2:4]], 1) / 640
-        return model(dict(img=batch["inputs"] / 255, batch_idx=rows[:, 0], cls=rows[:, 1:2], bboxes=boxes))[
-            0
-        ].sum()
+        return model(
+            dict(img=batch["inputs"].to(device) / 255, batch_idx=rows[:, 0], cls=rows[:, 1:2], bboxes=boxes)
+        )[0].sum()
 
     return model, loss
 
 
-def mmyolo_loss(config, **options):
-    from aerodet import load_config
-    from aerodet.inference.rebuild import build_model
-
-    model = build_model(load_config(config, **options).model)
+def mmyolo_loss(model):
     model.init_weights()
     return model, lambda batch: sum(model(**model.data_preprocessor(batch, True), mode="loss").values())
+
+
+def own_model(config):
+    from aerodet import load_config
+    from aerodet.allocator import reuse_freed_memory
+    from aerodet.inference.rebuild import build_model
+
+    reuse_freed_memory()  # as its runner does
+    return build_model(load_config(config).model)
 
 
 def stepper(model, loss, data):
@@ -55,27 +52,19 @@ def stepper(model, loss, data):
     return step
 
 
-def contend(args):
+def contend(config, contender, space, args):
     import torch
 
-    from aerodet.allocator import reuse_freed_memory
+    import peer_mmyolo
     from mosaics import batches
 
-    threads, data = torch.get_num_threads(), batches(args.data, args.repeats + 1, args.batch)
-    if args.contender == "ultralytics":
-        model, loss = ultralytics_loss()
-    elif args.contender == "mmyolo":
-        model, loss = mmyolo_loss("yolov8_s_p2_visdrone", **STOCK)
+    slow = config.startswith("cpdd") and args.device == "cpu"  # the plain version takes half a minute a step
+    batch, repeats = (2, 2) if slow else (args.batch, args.repeats)
+    threads, data = torch.get_num_threads(), batches(args.data, repeats + 1, batch)
+    if contender.startswith("ultralytics"):
+        model, loss = ultralytics_loss(args.device)
     else:
-        reuse_freed_memory()  # as its runner does
-        model, loss = mmyolo_loss("yolov8_s_p2_visdrone" if args.contender == "aerodet" else "ptcdet_s_visdrone")
+        build = own_model if contender == "aerodet" else peer_mmyolo.plain_model
+        model, loss = mmyolo_loss(build(config).to(args.device))
     torch.set_num_threads(threads)  # Ultralytics would leave a core idle
-    harness.measure(f"batch {args.batch}, 640²", stepper(model, loss, data), args.repeats)
-
-
-if __name__ == "__main__":
-    parser = harness.parser(__doc__)
-    parser.add_argument("data", help="a VisDrone root")
-    parser.add_argument("--batch", type=int, default=4)
-    args = parser.parse_args()
-    contend(args) if args.contender else harness.compare(["aerodet", "ultralytics", "mmyolo", "aerodet PTCDet-s"])
+    harness.measure(f"Training step, {config}, batch {batch}", stepper(model, loss, data), repeats)

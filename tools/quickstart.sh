@@ -16,7 +16,7 @@ if [ ! -x .venv/bin/pip ]; then
   "$python" -m venv .venv
 fi
 
-if [ "$1" = demo ]; then package=. stamp=.venv/has-aerodet; else package='.[onnx,openvino,int8,tests]' stamp=.venv/has-tests; fi
+if [ "$1" = demo ]; then package=. stamp=.venv/has-aerodet; else package='.[onnx,openvino,int8,slurm,timm,tests]' stamp=.venv/has-tests; fi
 wanted=$(pwd; cat setup.py requirements/*.txt)
 if [ "$wanted" != "$(cat "$stamp" 2>/dev/null)" ]; then
   .venv/bin/python -m pip install -e "$package"

@@ -8,6 +8,7 @@ tile = None  # train on crops of this size at the images' own resolution, and sc
 batch_size = None  # images per batch and process
 epochs = None
 minutes = None  # fit the schedule to this much training time
+model_scale = None  # n, s or m
 applied_settings = dict()
 
 deform_backend = None  # "portable" or "mmcv" forces what backs the deformable convolution

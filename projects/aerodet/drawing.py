@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-_MIN_LONG_SIDE, _MAX_COPIED_SIDE = 1280, 7000
+from aerodet.images import fit
+
+_MIN_LONG_SIDE, _MAX_PANEL_SIDE, _MAX_COPIED_SIDE = 1280, 2000, 7000
 _MAX_CAPTIONS = 25
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _DISTINCT = [
@@ -39,24 +41,34 @@ def _legend(entries: Sequence[tuple[str, Sequence[int]]], width: int, scale: flo
 
 
 def _draw(
-    picture: np.ndarray, corners: np.ndarray, labels: np.ndarray, names: Sequence[str], scores: np.ndarray | None
+    picture: np.ndarray,
+    corners: np.ndarray,
+    labels: np.ndarray,
+    names: Sequence[str],
+    scores: np.ndarray | None,
+    kinds: Sequence[tuple[int, ...]] = (),
 ) -> np.ndarray:
-    """Thin boxes coloured by class; returns a legend that counts them. Many captions would hide the objects."""
-    colours = [rgb[::-1] for rgb in palette(len(names))]
+    """Thin boxes coloured by class; returns a legend that counts them. Many captions would hide the objects.
+
+    With `kinds`, the labels are no classes: they take those RGB colours, and only the legend names them.
+    """
+    colours = [rgb[::-1] for rgb in kinds or palette(len(names))]
     scale = min(max(picture.shape[1] / 2400, 0.45), 4.0)
     for index in reversed(range(len(labels))):  # the best on top
         x1, y1, x2, y2 = corners[index].round().astype(int).tolist()
         colour = colours[labels[index]]
         thickness = 2 if min(x2 - x1, y2 - y1) >= 24 else 1
         cv2.rectangle(picture, (x1 - 1, y1 - 1), (x2, y2), colour, thickness)
-        if len(labels) <= _MAX_CAPTIONS:
+        if len(labels) <= _MAX_CAPTIONS and not kinds:
             text = names[labels[index]] + ("" if scores is None else f" {scores[index]:.2f}")
             (w, h), below = cv2.getTextSize(text, _FONT, scale * 0.8, 1)
             x, y = max(min(x1 - 1, picture.shape[1] - w), 0), max(y1 - 2, h + below)
             cv2.rectangle(picture, (x, y - h - below), (x + w, y), colour, -1)
             cv2.putText(picture, text, (x, y - below), _FONT, scale * 0.8, (0, 0, 0), 1, cv2.LINE_AA)
     counts = np.bincount(labels, minlength=len(names))
-    entries = [(f"{name} {count}", colour) for name, count, colour in zip(names, counts, colours) if count]
+    entries = [
+        (f"{name} {count}", colour) for name, count, colour in zip(names, counts, colours) if count or kinds
+    ]
     return _legend(entries or [("nothing found", (24,) * 3)], picture.shape[1], scale)
 
 
@@ -87,3 +99,32 @@ def annotate(
     picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
     legend = _draw(picture, corners * zoom, labels, names, scores)
     return np.concatenate([picture, legend])
+
+
+def titled(picture: np.ndarray, title: str) -> np.ndarray:
+    scale = picture.shape[1] / 1600
+    strip = np.full((round(48 * scale), picture.shape[1], 3), 24, np.uint8)
+    fitting = min(scale, 0.98 * picture.shape[1] / max(cv2.getTextSize(title, _FONT, 1, 1)[0][0], 1))
+    cv2.putText(strip, title, (round(10 * scale), round(34 * scale)), _FONT, fitting, (255,) * 3, 1, cv2.LINE_AA)
+    return np.concatenate([strip, picture])
+
+
+def with_kinds(
+    picture: np.ndarray, corners: np.ndarray, labels: np.ndarray, colours: dict[str, tuple[int, ...]]
+) -> np.ndarray:
+    """Draws on `picture`. `labels` are places in `colours`."""
+    legend = _draw(picture, corners, labels, list(colours), None, list(colours.values()))
+    return np.concatenate([picture, legend])
+
+
+def side_by_side(panels: Sequence[np.ndarray]) -> np.ndarray:
+    """Panels of one size, in rows of up to three."""
+    across = 2 if len(panels) == 4 else min(len(panels), 3)
+    framed = [np.pad(panel, ((3, 3), (3, 3), (0, 0)), constant_values=255) for panel in panels]
+    framed += [np.full_like(framed[0], 255)] * (-len(framed) % across)
+    return np.vstack([np.hstack(framed[start : start + across]) for start in range(0, len(framed), across)])
+
+
+def panel_of(image: np.ndarray) -> np.ndarray:
+    """A copy at a size that suits several in one picture."""
+    return fit(image, min(max(*image.shape[:2], _MIN_LONG_SIDE), _MAX_PANEL_SIDE)).copy()

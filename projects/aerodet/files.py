@@ -85,3 +85,8 @@ def remove_partial_files(folder: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode("utf-8"))
+
+
+def spreadsheet_text(cell: str) -> str:
+    """Spreadsheets would run it as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

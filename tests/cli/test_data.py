@@ -70,6 +70,17 @@ def test_own_data_is_one_command(tmp_path, capsys):
     copy, other = shutil.copytree(data, tmp_path / "copy"), formats.yolo(tmp_path / "other", dict(train=7))
     assert [images_scored(), images_scored("--data", copy), images_scored("--data", other)] == [2, 2, 7]
 
+    # After the pool has grown, neither way to test scores an image that was trained on.
+    for number in range(20):
+        for folder, suffix in (("JPEGImages", "jpg"), ("Annotations", "xml")):
+            shutil.copy(next((data / folder).glob(f"{train[0]}.*")), copy / folder / f"new{number}.{suffix}")
+    for config in (["yolov8_n_visdrone"], []):
+        found = tmp_path / f"found{len(config)}"
+        flags = ["--data", copy, "--submission", found, "--work-dir", run / "test"]
+        assert cli("test", *config, run / "last.pth", *flags) == 0
+        scored = {path.stem for path in found.iterdir()}
+        assert set(val) < scored and scored.isdisjoint(train)
+
 
 def test_nothing_is_written_into_the_data_folder_by_default(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(formats.voc(tmp_path, dict(all=5)))

@@ -27,7 +27,7 @@ def root(tmp_path):
 
 
 def dataset(root, cache_gb=1, **transform):
-    pipeline = [dict(type="MosaicAffine", size=160, **transform)]
+    pipeline = [{"type": "MosaicAffine", "size": 160, **transform}]
     return DATASETS.build(
         dict(
             type="AerialDataset",
@@ -115,3 +115,46 @@ def test_the_cache_is_bounded_and_notices_a_changed_file(root):
     cv2.imwrite(str(path := root / "train/images/a.png"), np.full((180, 320, 3), 9, np.uint8))
     os.utime(path, ns=(1, 1))
     assert (cache[0] == 9).all()
+
+
+def test_crops_hold_their_object_and_balance_the_classes(root):
+    rows = [f"{20 + 9 * (n % 4)},{30 + 9 * (n // 4)},8,8,1,1,0,0\n" for n in range(16)] + ["230,120,8,8,1,3,0,0\n"]
+    for name in "ab":
+        write(root / f"train/annotations/{name}.txt", "".join(rows))
+    for balance, share in ((0, 1 / 17), (0.5, 1 / 5), (1, 1 / 2)):
+        data, rare = dataset(root, type="ObjectCrop", size=320, crop=64, background=0, balance=balance), 0
+        for seed in range(400):
+            sample = data[Ticket(0, (0, 0, seed), True)]
+            x, y = sample["gt_bboxes"].centers.long().T.numpy()
+            assert len(x) and (sample["img"][y, x, sample["gt_bboxes_labels"]] > 127).all()
+            rare += 2 in sample["gt_bboxes_labels"]
+        assert rare / 400 == pytest.approx(share, abs=0.06) and sample["img_shape"] == (64, 64)
+    empty = [not len(data[Ticket(0, (0, 0, seed), False)]["gt_bboxes"]) for seed in range(100)]
+    assert sum(empty) > 50  # without mosaic, the windows lie anywhere
+
+
+def test_crops_grow_for_large_objects(root):
+    assert dataset(root, type="ObjectCrop", size=320, crop=64)[0]["img_shape"] == (192, 192)  # twice 80 × 320/300
+
+
+@pytest.mark.parametrize("kind", ["MosaicAffine", "ObjectCrop"])
+def test_ignored_regions_reach_the_batch_on_their_pixels(root, kind):
+    from mmdet.datasets.transforms import PackDetInputs
+
+    from aerodet.datasets.collate import collate_with_ignored
+
+    for name in "ab":
+        write(root / f"train/annotations/{name}.txt", "20,30,60,40,1,1,0,0\n120,20,40,80,0,0,0,0\n")
+    data = dataset(root, type=kind, keep_ignored=True, min_side=0, min_visible=0)
+    batch = collate_with_ignored(
+        [PackDetInputs()(data[Ticket(seed % 2, (0, 0, seed), True)]) for seed in range(20)]
+    )
+    rows, green = batch["data_samples"]["bboxes_labels"], batch["inputs"][:, 1] > 200
+    assert green.any() and set(rows[:, 1].tolist()) == {-1, 0}
+    for image, _, x1, y1, x2, y2 in rows[rows[:, 1] < 0].tolist():
+        assert (
+            green[int(image), round(y1) + 1 : round(y2) - 1, round(x1) + 1 : round(x2) - 1].all()
+            or min(x2, y2) < 1
+        )
+        green[int(image), int(y1) : int(y2) + 1, int(x1) : int(x2) + 1] = False
+    assert not green.any()

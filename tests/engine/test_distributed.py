@@ -25,6 +25,7 @@ class SaveEachRank(Hook):
 
     def after_train(self, runner):
         state = dict(weights=runner.network.state_dict(), boxes=self.boxes, stem=self.stem)
+        state["cached"] = int((runner.train_dataloader.dataset.cache(96).stamps != 0).sum())
         torch.save(state, f"{runner.work_dir}/rank{runner.rank}.pt")
 """
 
@@ -47,6 +48,7 @@ train_cfg = dict(schedule=dict(close_mosaic_max_share=1, nominal_batch=8, min_up
     (tmp_path / "work_dirs/mine").mkdir(parents=True)  # as a run that failed at its start leaves it
     run(ROOT / "tools/dist_train.sh", *args, env=launch_env(), cwd=tmp_path)
     first, second = (torch.load(tmp_path / f"work_dirs/mine/rank{rank}.pt") for rank in (0, 1))
+    assert first["cached"] == second["cached"] == 8  # each rank decoded four
     assert min(first["boxes"]) > 0 and second["boxes"] == [0] * 6
     assert_close(first["weights"], second["weights"], rtol=0, atol=0)
     assert torch.equal(first["weights"]["backbone.stem.conv.weight"], first["stem"])

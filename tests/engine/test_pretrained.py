@@ -77,9 +77,8 @@ def test_an_ultralytics_model_gives_its_sources_outputs(ultralytics_files, name,
     transfer = load_pretrained(model, ultralytics_files / f"{name}.pt", EIGHTY)
     assert transfer.share == 1 and not transfer.fresh and not transfer.unused
     images, expected = torch.load(ultralytics_files / f"{name}.expected")
-    logits, sides, grid = model.bbox_head._outputs(model.extract_feat(images))
-    boxes = model.bbox_head._decode(sides, *grid.locate(torch.arange(sides.shape[1])))
-    got = torch.cat([(boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2], logits.sigmoid()], -1)
+    boxes, scores = model.bbox_head.dense(model.extract_feat(images))
+    got = torch.cat([(boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2], scores], -1)
     assert not torch.allclose(expected[0], expected[1], rtol=1e-2)
     assert_close(got.mT, expected, atol=1e-6, rtol=2e-3)
 

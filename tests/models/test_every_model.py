@@ -5,7 +5,7 @@ from torch.testing import assert_close
 from aerodet.config import shipped_configs
 from helpers import model_of, randomise_norms, training_batch
 
-NETWORKS = [name for name in shipped_configs() if name.endswith("_visdrone")]
+NETWORKS = [name for name in shipped_configs() if name.endswith("_visdrone") and "_r18_" not in name]
 NANOS = [name for name in NETWORKS if "_n_" in name and not name.startswith("yolov8")]
 
 

@@ -27,3 +27,10 @@ model = dict(
     ),
 )
 weights = None  # a checkpoint file or URL to start from
+__home = "https://download.openmmlab.com/mmyolo/v0/yolov8/yolov8_{0}_syncbn_fast_8xb16-500e_coco"
+__file = __home + "/yolov8_{0}_syncbn_fast_8xb16-500e_coco_{1}.pth"
+coco_weights = dict(  # MMYOLO's, by scale
+    n=__file.format("n", "20230114_131804-88c11cdb"),
+    s=__file.format("s", "20230117_180101-5aa5f0f1"),
+    m=__file.format("m", "20230115_192200-c22e560a"),
+)

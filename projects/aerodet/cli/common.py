@@ -1,31 +1,12 @@
-"""Arguments and console habits that commands share."""
+"""Arguments that commands share."""
 
 import argparse
 import os
-import sys
-import warnings
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from aerodet.errors import AerodetError
-
-
-def complain(message: object) -> None:
-    tqdm.write(f"aerodet: error: {message}", file=sys.stderr)
-
-
-def quiet_upstream() -> None:
-    """Hide the notices that OpenMMLab's use of PyTorch draws; a user can do nothing about them."""
-    if not sys.warnoptions:
-        for category in (DeprecationWarning, FutureWarning):
-            warnings.filterwarnings("ignore", category=category)
-        warnings.filterwarnings("ignore", module=r"mm(engine|cv|det|yolo)\b")
-        warnings.filterwarnings("ignore", "This DataLoader will create|.*pin_memory|torch.meshgrid|TypedStorage")
-        # A 1×1 kernel has two spellings of the same memory layout.
-        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 
 def add_format_argument(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +16,7 @@ def add_format_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", metavar="ROOT", help="the data set's folder")
-    add_format_argument(parser)
-    parser.add_argument("--work-dir", metavar="DIR", help="where logs and results go")
+def add_options_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -47,20 +25,78 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="config values, such as image_size=960 or classes=car,van",
     )
+
+
+def add_data_arguments(parser: argparse.ArgumentParser, required: bool = False) -> None:
+    parser.add_argument("--data", metavar="ROOT", required=required, help="the data set's folder")
+    add_format_argument(parser)
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_arguments(parser)
+    parser.add_argument("--work-dir", metavar="DIR", help="where logs and results go")
+    add_options_argument(parser)
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
     parser.add_argument("--local_rank", "--local-rank", type=int, default=0, help=argparse.SUPPRESS)
+
+
+def add_models_arguments(parser: argparse.ArgumentParser, command: str) -> None:
+    """For a command that draws what several models find."""
+    default = Path("work_dirs", command)
+    parser.add_argument("--out", type=Path, default=default, metavar="DIR", help=f"default: {default}")
+    parser.add_argument("--conf", type=float, default=0.25, help="the lowest score that counts (default: 0.25)")
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    parser.add_argument(
+        "--config",
+        nargs="+",
+        default=(),
+        help="one for each model, if any has parts of your own; 'none' for its own",
+    )
+
+
+def add_scale_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scale", choices=("n", "s", "m"), help="the model's size (default: the config's)")
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--epochs", type=int, metavar="N")
+    parser.add_argument("--batch", type=int, metavar="N", help="images per batch and process")
+    parser.add_argument("--minutes", type=float, metavar="M", help="fit the schedule to this much training time")
+    add_scale_argument(parser)
+    parser.add_argument(
+        "--weights",
+        metavar="FILE",
+        help="start from an aerodet, MMYOLO or Ultralytics checkpoint; 'none' for scratch",
+    )
+
+
+def training_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = given(epochs=args.epochs, batch_size=args.batch, minutes=args.minutes, model_scale=args.scale)
+    if args.weights:
+        options["weights"] = None if args.weights.lower() == "none" else args.weights
+    return options
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    return {key: value for key, value in flags.items() if value is not None}
+
+
+def pairs(items: Sequence[str], flag: str) -> list[tuple[str, str]]:
+    if bad := [item for item in items if "=" not in item]:
+        raise AerodetError(f"{flag} takes KEY=VALUE, not {bad[0]!r}")
+    return [(key, value) for key, _, value in (item.partition("=") for item in items)]
+
+
+def parse_options(items: Sequence[str], flag: str = "--cfg-options") -> dict[str, Any]:
+    if not items:
+        return {}
+    from mmengine.config import DictAction  # not for an exported model, which runs without it
+
+    return {key: DictAction._parse_iterable(value) for key, value in pairs(items, flag)}
 
 
 def run_options(args: argparse.Namespace, **flags: Any) -> dict[str, Any]:
     """The config values that `add_run_arguments` and the `flags` that were given stand for."""
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    options = {}
-    for option in args.cfg_options:
-        from mmengine.config import DictAction  # not for an exported model, which runs without it
-
-        key, equals, value = option.partition("=")
-        if not equals:
-            raise AerodetError(f"--cfg-options takes KEY=VALUE, not {option!r}")
-        options[key] = DictAction._parse_iterable(value)
-    flags |= dict(data_root=args.data, data_format=args.format, work_dir=args.work_dir)
-    return options | {key: value for key, value in flags.items() if value is not None}
+    own = given(**flags, data_root=args.data, data_format=args.format, work_dir=args.work_dir)
+    return parse_options(args.cfg_options) | own

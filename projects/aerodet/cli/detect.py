@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from aerodet.cli.common import complain
+from aerodet.console import complain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

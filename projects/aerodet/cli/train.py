@@ -2,29 +2,22 @@
 
 import argparse
 
-from aerodet.cli.common import add_run_arguments, run_options
+from aerodet.cli.common import add_run_arguments, add_training_arguments, run_options, training_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or the name of a shipped one")
     add_run_arguments(parser)
-    parser.add_argument("--epochs", type=int, metavar="N")
-    parser.add_argument("--batch", type=int, metavar="N", help="images per batch and process")
+    add_training_arguments(parser)
     parser.add_argument(
         "--tile", type=int, metavar="SIZE", help="train on crops at full resolution, and score by tiles"
     )
-    parser.add_argument("--minutes", type=float, metavar="M", help="fit the schedule to this much training time")
     parser.add_argument(
         "--resume",
         nargs="?",
         const="auto",
         metavar="CHECKPOINT",
         help="continue a run, by default from its last.pth",
-    )
-    parser.add_argument(
-        "--weights",
-        metavar="FILE",
-        help="start from an aerodet, MMYOLO or Ultralytics checkpoint; 'none' for scratch",
     )
     parser.add_argument("--amp", action="store_true", help="mixed precision on a CPU too (bfloat16)")
     parser.add_argument(
@@ -35,9 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from aerodet.engine.jobs import train
 
-    options = run_options(args, epochs=args.epochs, batch_size=args.batch, minutes=args.minutes, tile=args.tile)
-    if args.weights:
-        options["weights"] = None if args.weights.lower() == "none" else args.weights
+    options = run_options(args, tile=args.tile) | training_options(args)
     if args.amp:
         options["optim_wrapper.type"] = "AmpOptimWrapper"
     if args.auto_scale_lr:

@@ -9,6 +9,7 @@ from aerodet.compat.import_hook import when_imported
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package when installed from a wheel, at the top of a checkout.
 CONFIG_DIR = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
+PACKAGES = ("aerodet", "mmyolo", "mmdet")
 
 
 def _installed_path(package: str) -> str:
@@ -16,6 +17,10 @@ def _installed_path(package: str) -> str:
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError(f"{package} is not installed")
     return str(Path(spec.origin).parent)
+
+
+def config_folder(package: str) -> Path:
+    return CONFIG_DIR if package == "aerodet" else Path(_installed_path(package), ".mim", "configs")
 
 
 def _patch(module: ModuleType) -> None:

@@ -1,8 +1,11 @@
-"""Decoded images at training size, in memory that forked loader workers share."""
+"""Decoded images at training size, in memory that loader workers and ranks share."""
 
 import mmap
 import os
-from collections.abc import Sequence
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +22,8 @@ def read_record_image(record: Record) -> np.ndarray:
     return image
 
 
-def _affordable(limit: int) -> int:
-    """At most a quarter of the machine's or container's memory, shared out among its ranks."""
+def _affordable(limit: int, sharers: int) -> int:
+    """At most a quarter of the machine's or container's memory, divided among `sharers`."""
     if not hasattr(os, "sysconf"):
         return 0
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -28,7 +31,7 @@ def _affordable(limit: int) -> int:
         with open(cap) as file:
             text = file.read().strip()
         memory = min(memory, int(text)) if text.isdigit() else memory
-    return min(limit, memory // 4 // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return min(limit, memory // 4 // sharers)
 
 
 class ImageCache:
@@ -41,10 +44,37 @@ class ImageCache:
         self.records, self.size = records, size
         self.shapes = [(*fitted_size(r.width, r.height, size or max(r.width, r.height))[::-1], 3) for r in records]
         self.ends = np.prod(self.shapes, axis=1).cumsum()
-        self.held = int(np.searchsorted(self.ends, _affordable(limit), side="right"))
+        self.limit = limit
+        self._hold(_affordable(limit, int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+
+    def _hold(self, room: int, file: int = -1) -> None:
+        """In the memory of an open `file`, or else in new memory."""
+        self.held = int(np.searchsorted(self.ends, room, side="right"))
         if self.held:
-            self.pixels = np.frombuffer(mmap.mmap(-1, int(self.ends[self.held - 1])), np.uint8)
-            self.stamps = np.frombuffer(mmap.mmap(-1, 8 * self.held), np.int64)
+            size = 8 * self.held + int(self.ends[self.held - 1])
+            if file >= 0:
+                os.ftruncate(file, size)
+            memory = mmap.mmap(file, size)
+            self.stamps = np.frombuffer(memory, np.int64, self.held)
+            self.pixels = np.frombuffer(memory, np.uint8, offset=8 * self.held)
+
+    def share(self, gather: Callable[[Any], list]) -> None:
+        """Move into one block for all ranks of this machine, on Linux. Every rank must call this.
+
+        `gather` gives the values that all ranks pass to it. The block has no path, so a killed run leaves nothing.
+        """
+        if not hasattr(os, "memfd_create"):
+            return
+        name = f"aerodet-{secrets.token_hex(8)}"
+        with open(os.memfd_create(name), "rb") as own:
+            offers = gather((f"/proc/{os.getpid()}/fd/{own.fileno()}", name, _affordable(self.limit, 1)))
+            for path, name, room in offers:  # the first that is on this machine
+                with suppress(OSError):
+                    if name in os.readlink(path):
+                        with open(path, "r+b") as block:
+                            self._hold(room, block.fileno())
+                        break
+            gather(None)  # keep it open until all have it
 
     def __reduce__(self) -> tuple:
         return ImageCache, (self.records, self.size, 0)  # a spawned worker cannot share the memory

@@ -28,7 +28,7 @@ class AerialDataset(BaseDetDataset):
     def __init__(self, cache_gb: float = 6, **kwargs: Any) -> None:
         self.source, self.cache_gb = Source(**Source.keys_of(kwargs)), cache_gb
         kwargs = {key: value for key, value in kwargs.items() if not hasattr(self.source, key)}
-        self._caches: dict[int | None, ImageCache] = {}
+        self.caches: dict[int | None, ImageCache] = {}
         super().__init__(serialize_data=False, **kwargs)
         if "classes" in self._metainfo:
             self._metainfo.setdefault("palette", palette(len(self._metainfo["classes"])))
@@ -48,26 +48,30 @@ class AerialDataset(BaseDetDataset):
                 self.cache(transform.cached_size)
 
     def cache(self, size: int | None) -> ImageCache:
-        if size not in self._caches:
+        if size not in self.caches:
             records = [info["record"] for info in self.data_list]
-            self._caches[size] = ImageCache(records, size, int(self.cache_gb * 2**30))
-        return self._caches[size]
+            self.caches[size] = ImageCache(records, size, int(self.cache_gb * 2**30))
+        return self.caches[size]
 
-    def get_data_info(self, idx: int) -> dict:
+    def get_data_info(self, idx: int, with_instances: bool = True) -> dict:
         """The record, and the same in the form that MMDetection's transforms and tools read."""
         if not self._fully_initialized:
             self.full_init()
         info = self.data_list[idx]
         record: Record = info["record"]
-        usable = record.select((record.kinds != Kind.FLAWED) & (record.kinds != Kind.REGION))
-        rows = zip(usable.corners().tolist(), usable.labels.tolist(), usable.kinds.tolist())
+        instances = []
+        if with_instances:
+            usable = record.select((record.kinds != Kind.FLAWED) & (record.kinds != Kind.REGION))
+            rows = zip(usable.corners().tolist(), usable.labels.tolist(), usable.kinds.tolist())
+            instances = [dict(bbox=box, bbox_label=label, ignore_flag=int(kind != 0)) for box, label, kind in rows]
         return dict(
             info,
             sample_idx=idx % len(self.data_list),
             img_path=str(record.path),
             width=record.width,
             height=record.height,
-            instances=[dict(bbox=box, bbox_label=label, ignore_flag=int(kind != 0)) for box, label, kind in rows],
+            instances=instances,
+            **({} if self.test_mode else dict(dataset=self)),
         )
 
     def __getitem__(self, idx: int | Ticket) -> dict:
@@ -80,5 +84,6 @@ class AerialDataset(BaseDetDataset):
         return super().__getitem__(idx)
 
     def prepare_data(self, idx: int) -> Any:
-        info = self.get_data_info(idx)
-        return self.pipeline(info if self.test_mode else dict(info, dataset=self, mosaic=self._mosaic))
+        reads_records = any(hasattr(first, "cached_size") for first in self.pipeline.transforms[:1])
+        info = self.get_data_info(idx, not reads_records)
+        return self.pipeline(info if self.test_mode else dict(info, mosaic=self._mosaic))

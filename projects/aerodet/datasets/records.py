@@ -107,7 +107,7 @@ class Split:
     labelled: bool = True
     category_ids: dict | None = None  # a COCO file's own ids, to labels
     dealt: str | None = None  # how it was made, if by seed
-    dealt_from: str | None = None  # and the fingerprint of what from
+    dealt_from: str | None = None  # and from what: the pool's fingerprint, the last training lot, and some marks
 
     def fingerprint(self) -> str:
         return hashlib.sha256("\n".join(sorted(record.name for record in self.records)).encode()).hexdigest()

@@ -13,7 +13,7 @@ from mmyolo.registry import RUNNERS
 from aerodet.compat.distributed import start_process_group
 from aerodet.config import SETTINGS, apply_settings, read_config
 from aerodet.datasets.layout import reading_once
-from aerodet.datasets.source import whole_split
+from aerodet.datasets.source import unseen_split
 from aerodet.engine.checkpoint import class_names, read_checkpoint
 from aerodet.engine.inherit import inherit_settings, require_same_recipe, saved_settings
 from aerodet.engine.own_data import fit_to_data
@@ -88,7 +88,7 @@ def _add_flip_augmentation(cfg: Config) -> None:
     cfg.test_dataloader.dataset.pipeline = copy.deepcopy(cfg.tta_pipeline)
 
 
-def _fit_to_checkpoint(cfg: Config, checkpoint: dict, options: dict[str, Any]) -> None:
+def _fit_to_checkpoint(cfg: Config, checkpoint: dict, split: str | None, options: dict[str, Any]) -> None:
     """The classes and image size default to the checkpoint's, and so does the data if the config's is absent."""
     dataset, meta = cfg.test_dataloader.dataset, checkpoint["meta"]
     trained_on = saved_settings(meta, ("data_root", "data_format", "protocols"))
@@ -100,12 +100,14 @@ def _fit_to_checkpoint(cfg: Config, checkpoint: dict, options: dict[str, Any]) -
     same = "data_root" in trained_on and (absent or given == Path(trained_on["data_root"]).resolve())
     inherit_settings(cfg, settings | (trained_on if same else {}), options)
     layout = fit_to_data(cfg, for_test=True)
-    if layout and not same and not dataset.get("resplit"):
-        dataset.update(whole_split(layout, meta.get("dataset_meta", {}).get("dealt_from")))
+    if layout and not dataset.get("resplit"):
+        dataset.update(unseen_split(layout, meta.get("dataset_meta", {}).get("dealt_from"), split))
+    if split and not dataset.get("after_lot"):
+        dataset.split = split
 
 
 @reading_once()
-def test(
+def build_tester(
     config: str | Path,
     checkpoint: str | Path,
     work_dir: str | Path | None = None,
@@ -115,13 +117,14 @@ def test(
     dump: str | None = None,
     submission: str | None = None,
     **options: Any,
-) -> dict[str, float]:
+) -> Runner:
     cfg = _read(config, options)
-    _fit_to_checkpoint(cfg, read_checkpoint(checkpoint), options)
+    _fit_to_checkpoint(cfg, read_checkpoint(checkpoint), split, options)
     if submission:
         cfg.test_evaluator.submission = submission
-    if split:
-        cfg.test_dataloader.dataset.split = split
+    # A checkpoint's weights are already the averaged ones, and a test never changes them.
+    cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks") or () if hook.get("type") != "UpdateEMAHook"]
+    cfg.fold_norms = True
     cfg.launcher, cfg.load_from, cfg.resume = launcher, str(checkpoint), False
     cfg.work_dir = _work_dir(cfg, work_dir, Path("work_dirs", "test", Path(cfg.filename).stem))
     apply_settings(cfg)
@@ -133,4 +136,9 @@ def test(
         raise AerodetError(f"{dataset.origin}: has no labels to score; --submission saves the detections")
     if dump:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=dump))
-    return runner.test()
+    return runner
+
+
+def test(*args: Any, **kwargs: Any) -> dict[str, float]:
+    """Takes what `build_tester` takes."""
+    return build_tester(*args, **kwargs).test()

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 import torch
-from mmengine.dist import all_reduce_params, broadcast
+from mmengine.dist import all_gather_object, all_reduce_params, broadcast
 from mmengine.runner import EpochBasedTrainLoop
 from mmyolo.registry import LOOPS
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -44,6 +44,8 @@ class FittedTrainLoop(EpochBasedTrainLoop):
         self.sampler = self.dataloader.batch_sampler.sampler
         if not isinstance(self.sampler, TicketSampler):
             raise AerodetError("FittedTrainLoop needs train_dataloader.sampler.type='TicketSampler'")
+        for cache in getattr(self.dataloader.dataset, "caches", {}).values() if runner.world_size > 1 else ():
+            cache.share(all_gather_object)
         self.batch_size = self.dataloader.batch_sampler.batch_size
         self.batch_idx = 0  # batches done in this epoch
         self.seconds = 0.0
@@ -120,10 +122,13 @@ class FittedTrainLoop(EpochBasedTrainLoop):
             or idx + 1 == len(self.dataloader)
             or (self.minutes is not None and self.seconds + 2 * self.last_step_seconds >= 60 * self.minutes)
         )
+        wrapper.loss_factor = batch / self.schedule.nominal_batch if self.schedule.mean_loss else 1.0
         self._set_rates(warmth, self.pending * batch)
         runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
         outputs = runner.model.train_step(data_batch, optim_wrapper=wrapper)
-        self._check_finite(float(outputs["loss"].detach()))
+        # One transfer from the device, where each hook would make its own.
+        outputs = dict(zip(outputs, torch.stack([value.detach().float() for value in outputs.values()]).cpu()))
+        self._check_finite(float(outputs["loss"]))
         if wrapper.update_now:
             self.pending = 0
             self._share_statistics()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import torch
@@ -10,13 +11,20 @@ from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from mmyolo.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIMIZERS
 from torch import Tensor, nn
 
+from aerodet.engine.precision import has_fast_bfloat16
 from aerodet.errors import AerodetError
+
+_FUSABLE = ("SGD", "Adam", "AdamW", "MuonAdamW")
 
 
 class _Summing:
     """Gradients add up, where MMEngine would average them, until the loop sets `update_now`."""
 
     update_now = True
+    loss_factor = 1.0
+
+    def scale_loss(self, loss: Tensor) -> Tensor:
+        return loss if self.loss_factor == 1 else loss * self.loss_factor
 
     def should_update(self) -> bool:
         return self.update_now
@@ -48,7 +56,8 @@ class SummingOptimWrapper(_Summing, OptimWrapper):
 class SummingOptimizerConstructor:
     """Every trainable parameter joins one group: weights, which alone decay; scales; or biases.
 
-    `amp` is "auto" (float16 on a GPU), True (also bfloat16 on a CPU) or False.
+    `amp` is "auto" (float16 on a GPU), "native" (also bfloat16 on a CPU that has instructions for it),
+    True (on any CPU) or False.
     """
 
     def __init__(self, optim_wrapper_cfg: dict, paramwise_cfg: dict | None = None) -> None:
@@ -74,10 +83,16 @@ class SummingOptimizerConstructor:
             dict(params=group, role=role, weight_decay=decay * (role == "weights"))
             for role, group in groups.items()
         ]
-        cfg["optimizer"] = OPTIMIZERS.build(dict(optimizer_cfg, params=params))
+        if optimizer_cfg.get("type") in _FUSABLE and torch.__version__ >= "2.6" and "foreach" not in optimizer_cfg:
+            optimizer_cfg.setdefault("fused", True)
+        cfg["optimizer"] = optimizer = OPTIMIZERS.build(dict(optimizer_cfg, params=params))
+        if optimizer_cfg.get("fused") and optimizer_cfg.get("momentum"):
+            # Fused SGD leaves its buffers uninitialised if the loss scaler skips the first step.
+            for parameter in chain(*groups.values()):
+                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         amp, loss_scale = cfg.pop("amp", "auto"), cfg.pop("loss_scale", "dynamic")
         if cfg.pop("type", None) == "AmpOptimWrapper":  # MMDetection's --amp
             amp = True
         if amp and torch.cuda.is_available():
             return SummingAmpOptimWrapper(loss_scale=loss_scale, **cfg)
-        return SummingOptimWrapper(bfloat16=amp is True, **cfg)
+        return SummingOptimWrapper(bfloat16=amp is True or (amp == "native" and has_fast_bfloat16("cpu")), **cfg)

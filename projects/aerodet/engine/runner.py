@@ -27,6 +27,7 @@ from aerodet.engine.checkpoint import (
     require_fit,
     write_checkpoint,
 )
+from aerodet.engine.folding import fold_norms
 from aerodet.engine.loop import NAN_ADVICE
 from aerodet.engine.pretrained import load_pretrained
 from aerodet.engine.progress import say
@@ -95,6 +96,16 @@ class AerodetRunner(Runner):
                 self._training = False
                 self.call_hook("close_bars")
 
+    def _maybe_compile(self, target: str) -> None:
+        """Only the network. Assignment and suppression have sizes that depend on the data."""
+        options, network = self.cfg.get("compile"), self.network
+        if options and hasattr(getattr(network, "bbox_head", None), "logits"):
+            options = options if isinstance(options, dict) else {}
+            for owner, method in ((network, "extract_feat"), (network.bbox_head, "logits")):
+                setattr(owner, method, torch.compile(getattr(owner, method), **options))
+        elif options:
+            super()._maybe_compile(target)
+
     @master_only
     def save_checkpoint(
         self,
@@ -142,6 +153,8 @@ class AerodetRunner(Runner):
             raise AerodetError(f"{filename}: was trained on the classes {trained}, but the config has {wanted}")
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         network.load_state_dict(checkpoint["state_dict"], strict=False)
+        if not self._training and self.cfg.get("fold_norms"):
+            fold_norms(network)
         self._has_loaded = True
         return checkpoint
 

@@ -18,6 +18,7 @@ class Schedule:
     warmup_momentum: float = 0.8
     warmup_bias_lr: float = 0.1
     nominal_batch: int = 64
+    mean_loss: bool = False
     min_updates: int = 2000
     close_mosaic_epochs: float = 10.0
     close_mosaic_max_share: float = 0.2

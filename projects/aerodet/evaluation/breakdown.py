@@ -54,7 +54,7 @@ def _outcome(evaluation: Evaluation) -> tuple[np.ndarray, Pairs, np.ndarray]:
     """Masks of the truths that count and of the false alarms, and between them the hits."""
     whole = evaluation.protocol.whole
     (matched,) = evaluation.matches(whole, evaluation.protocol.limit, [0.5])
-    regular, false = evaluation.regular(whole), np.ones(len(evaluation.found), bool)
+    regular, false = evaluation.regular(whole).copy(), np.ones(len(evaluation.found), bool)
     false[matched.found] = False
     return regular, matched.take(regular[matched.truth]), false
 
@@ -71,6 +71,28 @@ def _blind_hits(evaluation: Evaluation, missed: np.ndarray, false: np.ndarray) -
     return pairs._replace(found=found[pairs.found], truth=truths[pairs.truth])
 
 
+def _at_score(
+    protocol_name: str,
+    records: Sequence[Record],
+    detections: Sequence[Detections],
+    classes: Sequence[str],
+    conf: float,
+) -> Evaluation:
+    protocol = replace(get_protocol(protocol_name), thresholds=(0.5,))
+    confident = [Detections(*(column[each.scores >= conf] for column in each)) for each in detections]
+    return Evaluation(protocol, records, confident, len(protocol.classes(classes)))
+
+
+def judge(
+    protocol_name: str, record: Record, detections: Detections, classes: Sequence[str], conf: float
+) -> list[np.ndarray]:
+    """One image's hits, misses and false alarms, each (N, 4) as x, y, w, h, just as `break_down` counts them."""
+    evaluation = _at_score(protocol_name, [record], [detections], classes, conf)
+    missed, hits, false = _outcome(evaluation)
+    missed[hits.truth] = False
+    return [evaluation.found.boxes[hits.found], evaluation.truths.boxes[missed], evaluation.found.boxes[false]]
+
+
 def break_down(
     protocol_name: str,
     records: Sequence[Record],
@@ -79,10 +101,8 @@ def break_down(
     conf: float,
 ) -> Breakdown:
     """A hit has the size of its truth, and a false alarm its own."""
-    protocol = replace(get_protocol(protocol_name), thresholds=(0.5,))
-    classes = protocol.classes(classes)
-    confident = [Detections(*(column[each.scores >= conf] for column in each)) for each in detections]
-    evaluation = Evaluation(protocol, records, confident, len(classes))
+    evaluation = _at_score(protocol_name, records, detections, classes, conf)
+    protocol, classes = evaluation.protocol, evaluation.protocol.classes(classes)
     truths, found, background = evaluation.truths, evaluation.found, len(classes)
     regular, hits, false = _outcome(evaluation)
     false &= found.labels < background

@@ -6,6 +6,7 @@ from typing import Any
 
 from mmengine.dist import all_gather_object, broadcast_object_list, is_main_process
 from mmengine.evaluator import BaseMetric
+from mmengine.logging import MessageHub
 from mmyolo.registry import METRICS
 
 from aerodet.evaluation.outcome import Outcome
@@ -47,6 +48,10 @@ class ProtocolMetric(BaseMetric):
         self.results.clear()
         metrics = [self.compute_metrics(gathered) if is_main_process() else {}]
         broadcast_object_list(metrics)
+        # MMDetection's analyze_logs.py plots only these names by epoch.
+        for ours, theirs in (("AP", "bbox_mAP"), ("AP50", "bbox_mAP_50")):
+            if (value := metrics[0].get(f"{self.protocols[0]}/{ours}")) is not None:
+                MessageHub.get_current_instance().update_scalar(f"val/{self.protocols[0]}/{theirs}", value)
         return metrics[0]
 
     def compute_metrics(self, results: list) -> dict[str, float]:

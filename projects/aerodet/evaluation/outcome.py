@@ -1,10 +1,11 @@
 """A model's detections on a split, and all that is reported about them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from aerodet.datasets.records import Record
-from aerodet.evaluation.breakdown import break_down
+from aerodet.evaluation.breakdown import Breakdown, break_down
 from aerodet.evaluation.report import format_scores, write_json
 from aerodet.evaluation.scoring import score
 from aerodet.evaluation.tables import Detections
@@ -25,11 +26,15 @@ class Outcome:
         self.scores = [score(name, *self.inputs) for name in protocols]
         self.metrics = {key: value for scores in self.scores for key, value in scores.flat().items()}
 
+    @cached_property
+    def breakdown(self) -> Breakdown:
+        return break_down(self.scores[0].protocol, *self.inputs, self.conf)
+
     def report(self, folder: Path | None) -> str:
         """The tables as text. With `folder`, they and the plots are saved there too."""
         if not self.scores:
             return ""
-        breakdown = break_down(self.scores[0].protocol, *self.inputs, self.conf)
+        breakdown = self.breakdown
         if folder:
             from aerodet.evaluation.plots import save_plots  # Matplotlib is slow to import
 

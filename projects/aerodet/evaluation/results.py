@@ -1,7 +1,7 @@
 """Result files: a folder in VisDrone's format, or a COCO result JSON."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
 
@@ -139,3 +139,14 @@ def read_results(path: Path, split: Split) -> tuple[list[Detections], list[Probl
     detections = (_read_folder if path.is_dir() else _read_json)(path, split, problems)
     raise_errors(problems)
     return detections, problems
+
+
+def read_results_as(
+    path: Path, split: Split, classes: Sequence[str], rename: Mapping[str, str]
+) -> tuple[list[Detections], list[Problem]]:
+    """Results that are numbered as `split`'s files are, renumbered by name. Other classes are left out."""
+    detections, problems = read_results(path, split)
+    names = [rename.get(name, name) for name in split.classes]
+    renumber = np.array([classes.index(name) if name in classes else -1 for name in names] + [len(classes)])
+    renamed = (each._replace(labels=renumber[each.labels]) for each in detections)
+    return [Detections(*(column[each.labels >= 0] for column in each)) for each in renamed], problems

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from aerodet.datasets.cache import read_record_image
 from aerodet.datasets.layout import discover, reading_once
 from aerodet.datasets.records import Split
-from aerodet.datasets.source import Source, whole_split
+from aerodet.datasets.source import Source, unseen_split
 from aerodet.evaluation.protocols import fitting_protocols
 from aerodet.evaluation.tables import Detections
 from aerodet.inference.info import ModelInfo
@@ -28,8 +28,10 @@ def read_test_split(
         if layout.format != source.format:
             source, protocols = Source(format=layout.format), []
         if not source.resplit:
-            source = replace(source, **whole_split(layout, info.dealt_from))
-    truth = replace(source, split=split or source.split).read(root, info.classes, for_test=True)
+            source = replace(source, **unseen_split(layout, info.dealt_from, split))
+    truth = replace(source, split=split if split and not source.after_lot else source.split).read(
+        root, info.classes, for_test=True
+    )
     return truth, protocols or fitting_protocols(source.format or "coco", truth)
 
 

@@ -18,11 +18,12 @@ from aerodet.datasets.records import Split, evenly_spread, raise_errors
 from aerodet.datasets.synthetic import draw_scene
 from aerodet.errors import AerodetError
 from aerodet.evaluation.scoring import score
+from aerodet.extras import require
 from aerodet.images import network_input
 from aerodet.inference.evaluate import detect_split, read_test_split
 from aerodet.inference.info import METADATA_KEY
 from aerodet.inference.predictor import Predictor
-from aerodet.inference.runtimes import Runtime, load_runtime, require
+from aerodet.inference.runtimes import Runtime, load_runtime
 from aerodet.inference.torch_runtime import TorchRuntime, load_checkpoint, normalise
 
 OPSET = 17
@@ -154,6 +155,8 @@ def export(
     for module, extra in (("onnx", format), (library, format), *[("nncf", "int8")] * bool(int8_data)):
         require(module, extra)
     reference, images = load_checkpoint(checkpoint, config, "cpu"), []
+    if not reference.has_yolov8_head:
+        raise AerodetError(f"{checkpoint}: only a model with a YOLOv8 head can be exported")
     if int8_data:
         split, protocols = read_test_split(reference.info, int8_data, None, data_format)
         images = _calibration_images(reference, int8_data, data_format)

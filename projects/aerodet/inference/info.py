@@ -18,6 +18,12 @@ _FOR_READERS = dict(
 )
 
 
+def network_size(cfg: dict) -> int:
+    """The long side that a config's test images are scaled to."""
+    fits = (node for node in walk(cfg.get("test_dataloader")) if node.get("type") == "FitImage")
+    return next(fits, {}).get("size", 640)
+
+
 @dataclass
 class ModelInfo:
     classes: list[str]
@@ -36,14 +42,15 @@ class ModelInfo:
     def of_config(cls, cfg: dict, classes: list[str], dealt_from: str | None = None) -> "ModelInfo":
         nodes = list(walk([cfg.get(key) for key in ("test_dataloader", "test_evaluator", "test_cfg")]))
         typed, test_cfg = {node.get("type"): node for node in nodes}, cfg["model"]["test_cfg"]
+        test_cfg = test_cfg.get("rcnn", test_cfg)  # of a two-stage detector
         return cls(
             classes,
-            size=typed.get("FitImage", {}).get("size", 640),
+            size=network_size(cfg),
             tile=typed.get("TiledTestLoop", {}).get("tile"),
             iou=test_cfg["nms"]["iou_threshold"],
             test_conf=test_cfg["score_thr"],
             max_per_img=test_cfg["max_per_img"],
-            nms_pre=test_cfg["nms_pre"],
+            nms_pre=test_cfg.get("nms_pre", cls.nms_pre),
             protocols=list(typed.get("ProtocolMetric", {}).get("protocols", ())),
             source=Source.keys_of(typed.get("AerialDataset", {})),
             dealt_from=dealt_from,

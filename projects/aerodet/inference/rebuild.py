@@ -49,7 +49,9 @@ def _check(model_cfg: dict, path: Path) -> None:
         node.pop("pretrained", None)
     for node in walk(model_cfg):
         nms = node.get("nms")
-        known = "type" not in node or node["type"] in _PLAIN_NAMES or _is_detection_part(node["type"])
+        known = (
+            "type" not in node or node["type"] in (*_PLAIN_NAMES, "RoIAlign") or _is_detection_part(node["type"])
+        )
         if not known or node.get("_scope_", "mmyolo") not in _SCOPES:
             raise AerodetError(
                 f"{path}: names {node.get('type')!r}, which is not a registered detection part. If it is a "

@@ -1,9 +1,6 @@
 """What runs a network. Only `torch_runtime` imports PyTorch."""
 
-import os
-import sys
 from collections import Counter
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from aerodet.errors import AerodetError
+from aerodet.extras import require
 from aerodet.inference.info import METADATA_KEY, ModelInfo
 
 Candidates = tuple[np.ndarray, np.ndarray]  # boxes (N, 4) and class scores (N, classes)
@@ -26,18 +24,6 @@ class Runtime(Protocol):
 
 CPU_PIXELS, GPU_PIXELS = 640 * 640, 16 * 640 * 640  # a CPU is fastest while a batch fits its caches
 _USES_BEFORE_OWN_BUILD, _MAX_OWN_BUILDS = 16, 4
-
-
-def require(module: str, extra: str) -> Any:
-    # By default these libraries report their use to their makers.
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise AerodetError(
-            f"{module} is not installed: run `pip install {module}`, or `pip install '.[{extra}]'` in the checkout"
-        ) from error
 
 
 class OnnxRuntime:

@@ -1,19 +1,22 @@
 """A PyTorch model as a runtime."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from mmcv.cnn import fuse_conv_bn
+from mmdet.structures import DetDataSample
 from mmengine.model import revert_sync_batchnorm
 
 from aerodet.config import load_config
 from aerodet.engine.checkpoint import class_names, read_checkpoint, require_fit
+from aerodet.engine.folding import fold_norms
 from aerodet.errors import AerodetError
 from aerodet.inference.info import ModelInfo
 from aerodet.inference.rebuild import build_model, build_stored_model
 from aerodet.inference.runtimes import CPU_PIXELS, GPU_PIXELS, Candidates
+from aerodet.trees import walk
 
 
 def normalise(model: Any, images: torch.Tensor) -> torch.Tensor:
@@ -23,22 +26,48 @@ def normalise(model: Any, images: torch.Tensor) -> torch.Tensor:
     return (x - preprocessor.mean) / preprocessor.std if preprocessor._enable_normalize else x
 
 
+def blank_samples(count: int, shape: Sequence[int]) -> list[DetDataSample]:
+    """What MMDetection's models want to know about images that are neither scaled nor padded."""
+    shapes = dict.fromkeys(("img_shape", "ori_shape", "pad_shape", "batch_input_shape"), tuple(shape))
+    return [DetDataSample(metainfo=dict(shapes, scale_factor=(1.0, 1.0))) for _ in range(count)]
+
+
+def move_to(model: Any, device: str | None) -> torch.device:
+    try:
+        model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except (RuntimeError, AssertionError) as error:
+        raise AerodetError(
+            f"PyTorch cannot use the device {device!r}: {str(error).splitlines()[0][:120]}"
+        ) from error
+    return next(model.parameters()).device
+
+
 class TorchRuntime:
     def __init__(self, model: Any, info: ModelInfo) -> None:
         self.model, self.info, self.device = model, info, next(model.parameters()).device
         self.pixels_per_batch = CPU_PIXELS if self.device.type == "cpu" else GPU_PIXELS
+        self.has_yolov8_head = hasattr(getattr(model, "bbox_head", None), "candidates")
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
         x = normalise(self.model, torch.from_numpy(images).to(self.device))
-        return self.model.bbox_head.candidates(self.model.extract_feat(x), conf)
+        if self.has_yolov8_head:
+            return self.model.bbox_head.candidates(self.model.extract_feat(x), conf)
+        found = [
+            sample.pred_instances.cpu() for sample in self.model.predict(x, blank_samples(len(x), x.shape[2:]))
+        ]
+        return [(each.bboxes.numpy(), _by_class(each.labels.numpy(), each.scores.numpy())) for each in found]
 
 
-def _with_sparse_head(model_cfg: dict, path: Path) -> dict:
+def _by_class(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return (labels[:, None] == np.arange(labels.max(initial=0) + 1)) * scores[:, None]
+
+
+def _for_inference(model_cfg: dict) -> dict:
     head = model_cfg.get("bbox_head", {})
-    if str(head.get("type")).rpartition(".")[2] not in ("YOLOv8Head", "SparseYOLOv8Head"):
-        raise AerodetError(f"{path}: detection and export need a YOLOv8 head, not {head.get('type')}")
-    return {**model_cfg, "bbox_head": {**head, "type": "SparseYOLOv8Head"}, "train_cfg": None}
+    if str(head.get("type")).rpartition(".")[2] == "YOLOv8Head":
+        model_cfg = {**model_cfg, "bbox_head": {**head, "type": "SparseYOLOv8Head"}}
+    return {**model_cfg, "train_cfg": None}
 
 
 def load_checkpoint(path: Path, config: str | Path | None, device: str | None) -> TorchRuntime:
@@ -46,20 +75,16 @@ def load_checkpoint(path: Path, config: str | Path | None, device: str | None) -
     stored, names = saved["meta"].get("config_data"), class_names(saved)
     if config is not None:
         cfg = load_config(config, **({"classes": names} if names else {})).to_dict()
-        model = build_model(_with_sparse_head(cfg["model"], path))
+        model = build_model(_for_inference(cfg["model"]))
     elif isinstance(stored, dict) and "model" in stored:
-        cfg, model = stored, build_stored_model(_with_sparse_head(stored["model"], path), path)
+        cfg, model = stored, build_stored_model(_for_inference(stored["model"]), path)
     else:
         raise AerodetError(f"{path}: was not saved by aerodet; name its config with --config")
     require_fit(model, saved, path)
     model.load_state_dict(saved["state_dict"], strict=False)
-    model = fuse_conv_bn(revert_sync_batchnorm(model).eval()).requires_grad_(False)
-    try:
-        model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except (RuntimeError, AssertionError) as error:
-        raise AerodetError(
-            f"PyTorch cannot use the device {device!r}: {str(error).splitlines()[0][:120]}"
-        ) from error
-    classes = list(names or (f"class{index}" for index in range(model.bbox_head.num_classes)))
+    model = fold_norms(revert_sync_batchnorm(model).eval()).requires_grad_(False)
+    move_to(model, device)
+    count = next(node["num_classes"] for node in walk(cfg["model"]) if "num_classes" in node)
+    classes = list(names or (f"class{index}" for index in range(count)))
     dealt_from = saved["meta"].get("dataset_meta", {}).get("dealt_from")
     return TorchRuntime(model, ModelInfo.of_config(stored or cfg, classes, dealt_from))

@@ -15,7 +15,7 @@ from aerodet.drawing import annotate, annotate_in_place
 from aerodet.errors import AerodetError
 from aerodet.evaluation.results import visdrone_categories, visdrone_rows
 from aerodet.evaluation.tables import Detections
-from aerodet.files import atomic_path, atomic_write, write_text
+from aerodet.files import atomic_path, atomic_write, spreadsheet_text, write_text
 from aerodet.images import write_image
 from aerodet.inference.sources import Frame
 from aerodet.ops.box_forms import to_corners
@@ -84,11 +84,6 @@ class CocoWriter(Writer):
             self.separator = ",\n"
 
 
-def _as_text(cell: str) -> str:
-    """Spreadsheets would run it as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
 class CsvWriter(Writer):
     def __init__(self, out: Path, classes: Sequence[str]) -> None:
         super().__init__(out, classes)
@@ -99,7 +94,7 @@ class CsvWriter(Writer):
 
     def write(self, frame: Frame, found: Detections) -> None:
         for (x, y, w, h), score, label in _rows(found):
-            names = _as_text(str(frame.path)), frame.number, _as_text(self.classes[label])
+            names = spreadsheet_text(str(frame.path)), frame.number, spreadsheet_text(self.classes[label])
             self.table.writerow([*names, score, x, y, round(x + w, 2), round(y + h, 2)])
 
 

@@ -1,7 +1,10 @@
 from aerodet.models.assigners.task_aligned import SparseTaskAlignedAssigner
+from aerodet.models.assigners.tiny_object import TinyObjectAssigner
 from aerodet.models.backbones.csp_darknet import ModularCSPDarknet
+from aerodet.models.backbones.timm_backbone import TimmBackbone
 from aerodet.models.detector import AerodetDetector
 from aerodet.models.heads.dyhead_module import DyHeadModule
+from aerodet.models.heads.shared_module import SharedHeadModule
 from aerodet.models.heads.sparse_head import SparseYOLOv8Head
 from aerodet.models.layers.c2f import WPFA, C2f, C2fGAM, DSC2f, DSC2f2, DSC2f3
 from aerodet.models.layers.ds_conv import DSConv
@@ -27,6 +30,9 @@ __all__ = [
     "INFLCIoULoss",
     "ModularCSPDarknet",
     "RFAConv",
+    "SharedHeadModule",
     "SparseTaskAlignedAssigner",
     "SparseYOLOv8Head",
+    "TimmBackbone",
+    "TinyObjectAssigner",
 ]

@@ -16,6 +16,11 @@ def ciou(pred: Tensor, target: Tensor) -> Tensor:
     return bbox_overlaps(pred, target, iou_mode="ciou", bbox_format="xyxy")
 
 
+def wasserstein_similarity(first: Tensor, second: Tensor, scale: float) -> Tensor:
+    """NWD (Wang et al., 2021): exp(−‖Δ(centre, half sides)‖ / scale). That norm is ‖Δcorners‖ / √2."""
+    return torch.exp(-torch.linalg.vector_norm(first - second, dim=-1) / (scale * 2**0.5))
+
+
 def scale_about_centre(boxes: Tensor, ratio: float) -> Tensor:
     margin = (boxes[..., 2:] - boxes[..., :2]) * ((ratio - 1) / 2)
     return torch.cat([boxes[..., :2] - margin, boxes[..., 2:] + margin], dim=-1)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from aerodet.compat.mmcv_ext import has_compiled_mmcv
 from aerodet.errors import AerodetError
+from aerodet.ops.capture import is_capturing
 from aerodet.ops.deform_grid import deform_by_grid_sample
 from aerodet.ops.deform_portable import PortableDeformConv
 
@@ -65,8 +66,6 @@ def deform_conv2d(
             raise ValueError(
                 f"{name} must have the shape {(x.shape[0], channels, *size)}, not {tuple(tensor.shape)}"
             )
-    if torch.jit.is_tracing():
-        return deform_by_grid_sample(x, offset, mask, weight, stride)
     dtype = torch.promote_types(x.dtype, torch.float32)
     x, offset, weight, mask = (
         x.to(dtype),
@@ -75,6 +74,8 @@ def deform_conv2d(
         None if mask is None else mask.to(dtype),
     )
     with torch.autocast(x.device.type, enabled=False):
+        if is_capturing():
+            return deform_by_grid_sample(x, offset, mask, weight, stride)
         if backend_for(x.device.type) == "portable":
             return PortableDeformConv.apply(x, offset, mask, weight, stride)
         # MMCV's op without a mask refuses most batch sizes, and maps smaller than the kernel.

@@ -1,6 +1,7 @@
 """The points of a feature pyramid: cell centres, numbered level by level and row by row."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -48,3 +49,6 @@ class Grid:
         columns = extent[..., 0].flatten()[window]
         gap = (self.widths - extent[..., 0]).flatten()[window]
         return window // len(self.strides), corner[window] + step + step // columns * gap
+
+
+grid_of = lru_cache(maxsize=32)(Grid)  # making one on a GPU would wait for the work before it

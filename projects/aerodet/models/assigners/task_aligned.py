@@ -21,6 +21,9 @@ class Truths(NamedTuple):
     labels: Tensor  # (G,)
     boxes: Tensor  # (G, 4)
 
+    def take(self, rows: Tensor) -> "Truths":
+        return Truths(*(column[rows] for column in self))
+
 
 class Positives(NamedTuple):
     slots: Tensor  # (N,) rising
@@ -55,6 +58,13 @@ class SparseTaskAlignedAssigner(nn.Module):
         self.topk, self.alpha, self.beta = topk, alpha, beta
         self.eps, self.use_ciou = eps, use_ciou
 
+    def overlap(self, pred_boxes: Tensor, truth_boxes: Tensor) -> Tensor:
+        return (ciou if self.use_ciou else iou)(pred_boxes, truth_boxes).clamp(min=0)
+
+    def reach(self, truth_boxes: Tensor, grid: Grid) -> Tensor:
+        """The region whose points each box may claim."""
+        return truth_boxes
+
     @torch.no_grad()
     def match(self, pred_boxes: Tensor, pred_scores: Tensor, grid: Grid, truths: Truths) -> Positives:
         """`pred_boxes` is (B, P, 4) in pixels, and `pred_scores` (B, P, K) holds probabilities."""
@@ -63,15 +73,15 @@ class SparseTaskAlignedAssigner(nn.Module):
         truth_boxes = truths.boxes.float()
 
         def measure(slot: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
-            pair = boxes.index_select(0, slot), truth_boxes.index_select(0, truth)
-            overlap = (ciou if self.use_ciou else iou)(*pair).clamp(min=0)
+            overlap = self.overlap(boxes.index_select(0, slot), truth_boxes.index_select(0, truth))
             score = scores[slot * classes + truths.labels[truth]].float()
             return score.pow(self.alpha) * overlap.pow(self.beta), overlap
 
         # Per slot: the number of claims, one claimant, and the best overlap packed with the first box to reach it.
         claims, claimant, closest = torch.zeros(3, len(boxes), dtype=torch.long, device=boxes.device)
-        for start, end in self._chunks(grid.count_inside(truth_boxes)):
-            truth, point = grid.points_inside(truth_boxes[start:end])
+        regions = self.reach(truth_boxes, grid)
+        for start, end in self._chunks(grid.count_inside(regions)):
+            truth, point = grid.points_inside(regions[start:end])
             truth += start
             slot = truths.images[truth] * points_per_image + point
             metric, overlap = measure(slot, truth)

@@ -12,9 +12,26 @@ from aerodet.errors import AerodetError
 
 @MODELS.register_module()
 class ModularCSPDarknet(YOLOv8CSPDarknet):
-    """`blocks` lists C2f variants with the stages (1 to 4) that use them: `dict(type="WPFA", stages=(1, 2))`."""
+    """`blocks` lists C2f variants with the stages (1 to 4) that use them: `dict(type="WPFA", stages=(1, 2))`.
 
-    def __init__(self, blocks: Sequence[dict] = (), **kwargs: Any) -> None:
+    Args:
+        widths, depths: Channels of the stem and of each stage, and bottlenecks of each stage, before the scale
+            factors. They may end before P5.
+        pooling: Whether such a backbone ends in SPPF.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[dict] = (),
+        widths: Sequence[int] = (),
+        depths: Sequence[int] = (),
+        pooling: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        if widths or depths:
+            stages = [[*row, True, False] for row in zip(widths[:-1], widths[1:], depths, strict=True)]
+            stages[-1][-1] = pooling
+            self.arch_settings, kwargs["last_stage_out_channels"] = {"P5": stages}, widths[-1]
         self.block_cfgs: dict[int, dict] = {}
         for block in blocks:
             cfg = dict(block)

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from mmcv.cnn import ConvModule
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 SPARSE_SHARE = 1 / 16  # a point costs up to nine times as much on its own as in a dense map
@@ -12,8 +12,12 @@ SPARSE_SHARE = 1 / 16  # a point costs up to nine times as much on its own as in
 
 def _is_standard(branch: Any) -> bool:
     return len(branch) == 3 and all(
-        type(layer) is ConvModule and layer.kernel_size == (3, 3) for layer in branch[:2]
+        isinstance(layer, ConvModule) and layer.kernel_size == (3, 3) for layer in branch[:2]
     )
+
+
+def _is_pointwise(branch: Any) -> bool:
+    return all(isinstance(layer, nn.Identity) or getattr(layer, "kernel_size", None) == (1, 1) for layer in branch)
 
 
 def _window(feat: Tensor, y: Tensor, x: Tensor, reach: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -29,7 +33,9 @@ def _unpadded(layer: ConvModule, patches: Tensor) -> Tensor:
 
 
 def branch_at(branch: Any, feat: Tensor, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    """`branch(feat)[image, :, y, x]` for two 3×3 layers and a 1×1 one."""
+    """`branch(feat)[image, :, y, x]` for two 3×3 layers and a 1×1 one, or for 1×1 layers alone."""
+    if not branch.training and _is_pointwise(branch):
+        return branch(feat.permute(0, 2, 3, 1)[image, y, x, :, None, None]).flatten(1)
     if branch.training or not _is_standard(branch) or len(image) > SPARSE_SHARE * feat[:, 0].numel():
         return branch(feat).permute(0, 2, 3, 1)[image, y, x]
     if not len(image):

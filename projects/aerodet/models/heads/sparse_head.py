@@ -4,6 +4,7 @@ B images, P points an image, K classes, R bins a box side.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from torch import Tensor
 
 from aerodet.models.assigners.task_aligned import Truths
 from aerodet.models.heads.patches import branch_at
-from aerodet.ops.grid import Grid
+from aerodet.ops.grid import Grid, grid_of
 from aerodet.ops.nms import Selection, into_image, select
 
 
@@ -47,17 +48,30 @@ class SparseYOLOv8Head(YOLOv8Head):
     """The parameters, losses and detections of `YOLOv8Head`. It trains with `SparseTaskAlignedAssigner`.
 
     It calls the head module's `attend`, if there is one, and then its branches, but not its `forward`.
+
+    Args:
+        start_small: Untrained, it predicts boxes of about 3 strides a side rather than 15.
+        ignore_regions: Truths of the label −1 mark regions in which only the positives count in the class loss.
     """
+
+    def __init__(self, *args: Any, start_small: bool = False, ignore_regions: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.start_small, self.ignore_regions = start_small, ignore_regions
+
+    def init_weights(self) -> None:
+        super().init_weights()
+        for branch in self.head_module.reg_preds if self.start_small else ():
+            branch[-1].bias.data.copy_(-0.5 * self.head_module.proj.repeat(4))
 
     def _attend(self, feats: Sequence[Tensor]) -> Sequence[Tensor]:
         return self.head_module.attend(feats) if hasattr(self.head_module, "attend") else feats
 
-    def _outputs(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor, Grid]:
-        """Class logits (B, P, K), side logits (B, P, 4·R) and their grid."""
+    def logits(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Of the classes (B, P, K), and of the sides (B, P, 4·R)."""
         feats, module = self._attend(feats), self.head_module
         logits = _flatten([branch(feat) for branch, feat in zip(module.cls_preds, feats)])
         sides = _flatten([branch(feat) for branch, feat in zip(module.reg_preds, feats)])
-        return logits, sides, Grid([feat.shape[2:] for feat in feats], self.featmap_strides, logits.device)
+        return logits, sides
 
     def _distances(self, bins: Tensor) -> Tensor:
         """(..., R, N) logits to (..., 1, N) means. A softmax along the last axis, of only R, vectorises poorly."""
@@ -68,18 +82,26 @@ class SparseYOLOv8Head(YOLOv8Head):
         return _around(centres, distances.reshape(*sides.shape[:-1], 4) * strides)
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample] | dict) -> dict[str, Tensor]:
-        logits, sides, grid = self._outputs(x)
+        logits, sides = self.logits(x)
+        grid = grid_of(tuple(tuple(feat.shape[2:]) for feat in x), tuple(self.featmap_strides), logits.device)
         with torch.autocast(logits.device.type, enabled=False):
             return self._loss(logits, sides, grid, _truths(batch_data_samples))
 
     def _loss(self, logits: Tensor, sides: Tensor, grid: Grid, truths: Truths) -> dict[str, Tensor]:
         images, points, _ = logits.shape
         centres, strides = grid.locate(torch.arange(points, device=logits.device))
+        if self.ignore_regions:
+            regions, truths = truths.take(truths.labels < 0), truths.take(truths.labels >= 0)
         slots, truth, weights = self.assigner.match(
             self._decode(sides.detach(), centres, strides), logits.detach().sigmoid(), grid, truths
         )
         targets = torch.zeros_like(logits)
         targets.view(images * points, -1)[slots, truths.labels[truth]] = weights
+        class_losses = self.loss_cls(logits, targets)
+        if self.ignore_regions:
+            region, point = grid.points_inside(regions.boxes)
+            counts = logits.new_ones(images * points).index_fill_(0, regions.images[region] * points + point, 0)
+            class_losses = class_losses * counts.index_fill_(0, slots, 1).view(images, points, 1)
 
         # Box losses are in units of each point's stride.
         strides = strides[slots % points]
@@ -97,9 +119,7 @@ class SparseYOLOv8Head(YOLOv8Head):
         )
         # Summed over the images of all ranks, as YOLOv8's learning rate expects. DDP averages over ranks.
         scale = images * get_world_size() / weights.sum().clamp(min=1)
-        return dict(
-            loss_cls=self.loss_cls(logits, targets).sum() * scale, loss_bbox=box * scale, loss_dfl=dfl * scale
-        )
+        return dict(loss_cls=class_losses.sum() * scale, loss_bbox=box * scale, loss_dfl=dfl * scale)
 
     def dense(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Boxes (B, P, 4) and class scores (B, P, K) of every point, traceable for any batch and image size."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from aerodet.models.layers.defaults import ACT, NORM
+from aerodet.ops.capture import is_compiling
 
 _NORM_TENSORS = ("running_mean", "running_var", "weight", "bias")
 
@@ -35,10 +36,10 @@ class RFAConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)
         sliceable = type(self.features.norm) in (nn.BatchNorm2d, nn.Identity)
-        return self.by_tap(x) if sliceable and x.device.type == "cpu" else self.at_once(x)
+        return self.by_tap(x) if sliceable and x.device.type == "cpu" and not is_compiling() else self.at_once(x)
 
     def at_once(self, x: Tensor) -> Tensor:
-        """Few, wide kernels: for GPUs, and one exchange between ranks under SyncBN."""
+        """Few, wide kernels: for GPUs and compilers, and one exchange between ranks under SyncBN."""
         weights = (self.pool(x).permute(0, 2, 3, 1).unsqueeze(3) * self.attention).softmax(3)
         features = self.features(torch.cat([x] * self.taps, dim=1))
         return self.project(features * weights.flatten(3).permute(0, 3, 1, 2).to(features.dtype))

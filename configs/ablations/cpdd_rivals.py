@@ -1,0 +1,7 @@
+_base_ = ["../cpdd/cpdd_s_visdrone.py", "../_base_/studies/rivals.py"]
+
+title = "CPDD-YOLOv8 beside other detectors on VisDrone (its Table 4)"
+protocols = ("ultralytics-8.3",)
+train_cfg = dict(val_interval=1)
+weights = None  # every row starts from scratch, since COCO weights load into YOLOv8 alone
+rows = dict(cpdd=dict(label="CPDD-YOLOv8"))

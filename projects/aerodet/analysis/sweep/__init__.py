@@ -1,0 +1,1 @@
+"""Running every row of a study, and reporting them together."""

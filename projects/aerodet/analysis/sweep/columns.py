@@ -1,0 +1,41 @@
+"""What a study's table holds."""
+
+from typing import NamedTuple
+
+from aerodet.evaluation.outcome import Outcome
+
+
+class Column(NamedTuple):
+    heading: str
+    unit: float  # figures are stored plainly, and shown in this unit
+    digits: int
+
+
+COLUMNS = {
+    "precision": Column("Precision", 0.01, 2),
+    "recall": Column("Recall", 0.01, 2),
+    "F1": Column("F1", 0.01, 2),
+    "AP50": Column("AP50", 0.01, 2),
+    "AP": Column("AP", 0.01, 2),
+    "small_detected": Column("Small detected", 0.01, 2),
+    "small_correct": Column("Small correct", 0.01, 2),
+    "parameters": Column("Parameters (M)", 1e6, 2),
+    "gflops": Column("GFLOPs", 1, 1),
+    "fps": Column("FPS", 1, 1),
+}
+
+
+def figures_of(outcome: Outcome) -> dict:
+    """The accuracy part of a run's result. A protocol's own precision and recall win over the breakdown's."""
+    scores, breakdown = outcome.scores[0], outcome.breakdown
+    figures = breakdown.by_class["all"] | scores.overall
+    if breakdown.small["objects"]:
+        figures |= {f"small_{key}": breakdown.small[f"{key}_rate"] for key in ("detected", "correct")}
+    return dict(
+        protocol=scores.protocol,
+        conf=outcome.conf,
+        images=len(outcome.inputs[0]),
+        figures={key: figures[key] for key in COLUMNS if key in figures and figures[key] == figures[key]},
+        class_AP50=scores.per_class.get("AP50", {}),
+        small=breakdown.small,
+    )

@@ -1,0 +1,152 @@
+"""From a study file to the runs that it asks for, each with a digest of all that decides its result."""
+
+import copy
+import hashlib
+import json
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from aerodet.analysis.sweep.columns import COLUMNS
+from aerodet.config import ROW_NAME, apply_settings, datasets_of, find_config, read_config
+from aerodet.datasets.layout import reading_once
+from aerodet.datasets.records import Split
+from aerodet.datasets.source import Source
+from aerodet.engine.own_data import fit_to_data
+from aerodet.errors import AerodetError
+from aerodet.trees import listed, walk
+
+MAX_RUNS = 10_000
+_NO_EFFECT = ("data_root", "work_dir", "num_workers", "persistent_workers", "pin_memory", "cache_gb", "visualizer")
+_BOOKKEEPING = ("applied_settings", "custom_imports", "coco_weights", "log_level")
+
+
+@dataclass
+class Row:
+    name: str
+    label: str
+    paper: dict[str, float]
+    cfg: Config | None = None  # as `aerodet train` would read it
+    digest: str = ""
+    results: list[Path] = field(default_factory=list)  # another detector's, one for each seed
+    given: dict[str, float] = field(default_factory=dict)  # and the costs that its owner states
+
+
+@dataclass
+class Study:
+    title: str
+    rows: list[Row]
+    seeds: list[int]
+    complete: Config  # the study's own config, which names the data and the protocol
+
+    def test_source(self) -> tuple[Source, Path]:
+        dataset = self.complete.test_dataloader.dataset
+        return Source(**Source.keys_of(dataset)), Path(dataset.data_root)
+
+    @property
+    def protocol(self) -> str:
+        return next(
+            listed(node["protocols"])[0] for node in walk(self.complete.test_evaluator) if "protocols" in node
+        )
+
+
+def _complete(cfg: Config) -> Config:
+    cfg = copy.deepcopy(cfg)
+    fit_to_data(cfg, quiet=True)
+    return apply_settings(cfg)
+
+
+def _describe(split: Split) -> str:
+    digest = hashlib.sha256(repr(split.classes).encode())
+    for record in split.records:
+        digest.update(f"{record.name} {record.path.stat().st_size}".encode())
+        for column in (record.boxes, record.labels, record.kinds):
+            digest.update(column.tobytes())
+    return digest.hexdigest()
+
+
+def _own_files(cfg: Config) -> list[Path]:
+    """The starting weights, and the user's modules that define a part which this config uses."""
+    used = {str(node.get("type")).rpartition(".")[2] for node in walk(cfg.to_dict())}
+    imported = tuple(name for name in listed(cfg.get("custom_imports", {}).get("imports")) if name != "aerodet")
+    modules = [m for name, m in sys.modules.items() if any(f"{name}.".startswith(f"{own}.") for own in imported)]
+    files = [getattr(module, "__file__", None) for module in modules if used & vars(module).keys()]
+    files += [cfg.get("weights"), cfg.get("load_from")]
+    return [Path(file) for file in files if file and Path(file).is_file()]
+
+
+def _digest(complete: Config, described: dict[str, str]) -> str:
+    """`described` remembers each split's digest from row to row."""
+    parts = [hashlib.sha256(path.read_bytes()).hexdigest() for path in _own_files(complete)]
+    for dataset in datasets_of(complete):
+        if dataset.get("type") == "AerialDataset":
+            source, root = Source(**Source.keys_of(dataset)), Path(dataset["data_root"])
+            if (key := repr((source, root))) not in described:
+                described[key] = _describe(source.read(root, None, for_test=True))
+            parts.append(described[key])
+    values = {key: value for key, value in complete.to_dict().items() if key not in _BOOKKEEPING}
+    for node in walk(values):
+        for key in _NO_EFFECT:
+            if key != "data_root" or node.get("type") == "AerialDataset":
+                node.pop(key, None)
+    return hashlib.sha256(json.dumps([values, parts], sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _figures(values: Any, where: str) -> dict[str, float]:
+    if not isinstance(values, dict) or not all(
+        k in COLUMNS and type(v) in (int, float) for k, v in values.items()
+    ):
+        raise AerodetError(f"{where} must hold numbers under the names {', '.join(COLUMNS)}")
+    return dict(values)
+
+
+def _listed_rows(study: Config, path: Path, only: Sequence[str], results: dict[str, list[str]]) -> dict[str, dict]:
+    rows = study.to_dict().get("rows")
+    if not isinstance(rows, dict) or not rows or not all(isinstance(row, dict) for row in rows.values()):
+        raise AerodetError(f"{path}: is no study: it needs `rows`, a dict from each row's name to its overrides")
+    if unknown := [name for name in only if name not in rows]:
+        raise AerodetError(f"{path}: has no row {unknown[0]!r}, only {', '.join(rows)}")
+    for row in rows.values():
+        if "results" in row:
+            row["results"] = [path.parent / name for name in listed(row["results"])]
+    rows = {name: row for name, row in rows.items() if not only or name in only}
+    names = [*rows, *results]
+    for name in names:
+        if not re.fullmatch(ROW_NAME, str(name)) or [str(n).lower() for n in names].count(str(name).lower()) > 1:
+            raise AerodetError(f"{path}: the row name {name!r} must be unique, in letters, digits and . _ + -")
+    return rows | {name: dict(results=list(map(Path, files))) for name, files in results.items()}
+
+
+@reading_once()
+def plan(
+    name: str | Path,
+    options: dict[str, Any],
+    seeds: int = 1,
+    only: Sequence[str] = (),
+    results: dict[str, list[str]] | None = None,
+) -> Study:
+    """`options` go to every row, over its own values. Seeds count up from the config's."""
+    path = find_config(name)
+    study = read_config(path, options)
+    listed_rows = _listed_rows(study, path, only, results or {})
+    if "applied_settings" not in study:
+        raise AerodetError(f"{path}: a study must be built on one of aerodet's configs")
+    if not 0 < seeds * len(listed_rows) <= MAX_RUNS:
+        raise AerodetError(f"a sweep has from 1 to {MAX_RUNS:,} runs, not {seeds * len(listed_rows):,}")
+    rows, complete = [], _complete(study)
+    described: dict[str, str] = {}
+    for key, values in listed_rows.items():
+        row = Row(key, str(values.get("label", key)), _figures(values.get("paper", {}), f"{path}: {key}.paper"))
+        if "results" in values:
+            row.results, row.given = values["results"], _figures(values.get("cost", {}), f"{path}: {key}.cost")
+        else:
+            row.cfg = read_config(f"{path}:{key}", options)
+            row.digest = _digest(_complete(row.cfg), described)
+        rows.append(row)
+    first = study.get("randomness", {}).get("seed") or 0
+    return Study(str(study.get("title", path.stem)), rows, list(range(first, first + seeds)), complete)

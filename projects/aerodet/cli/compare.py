@@ -1,0 +1,31 @@
+"""Draw several models' hits, misses and false alarms on the same labelled images."""
+
+import argparse
+from pathlib import Path
+
+from aerodet.cli.common import add_data_arguments, add_models_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="checkpoints or exported models")
+    add_data_arguments(parser, required=True)
+    add_models_arguments(parser, "compare")
+    parser.add_argument("--split", help="default: the one that the first model is tested on")
+    parser.add_argument("--images", nargs="+", default=(), metavar="NAME", help="these images of the split")
+    parser.add_argument(
+        "--count", type=int, default=8, metavar="N", help="or this many, spread over it (default: 8)"
+    )
+    parser.add_argument("--protocol", metavar="NAME", help="whose truths count (default: the first model's)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from aerodet.analysis.compare import compare
+    from aerodet.errors import AerodetError
+
+    if args.out.resolve().is_relative_to(Path(args.data).resolve()):
+        raise AerodetError(f"{args.out}: would write into the data folder {args.data}; choose another with --out")
+    options = {
+        key: getattr(args, key) for key in ("images", "count", "split", "format", "protocol", "conf", "device")
+    }
+    print(compare(args.models, Path(args.data), args.out, configs=args.config, **options))
+    print(f"The pictures are in {args.out}")

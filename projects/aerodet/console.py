@@ -1,0 +1,46 @@
+"""How any of aerodet's processes starts, and reports bad input."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Callable
+
+from tqdm import tqdm
+
+from aerodet.errors import AerodetError
+
+
+def complain(message: object) -> None:
+    tqdm.write(f"aerodet: error: {message}", file=sys.stderr)
+
+
+def quiet_upstream() -> None:
+    """Hide the notices that OpenMMLab's use of PyTorch draws; a user can do nothing about them."""
+    if not sys.warnoptions:
+        for category in (DeprecationWarning, FutureWarning):
+            warnings.filterwarnings("ignore", category=category)
+        warnings.filterwarnings("ignore", module=r"mm(engine|cv|det|yolo)\b")
+        warnings.filterwarnings("ignore", "This DataLoader will create|.*pin_memory|torch.meshgrid|TypedStorage")
+        # A 1×1 kernel has two spellings of the same memory layout.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+
+
+def guarded(job: Callable[[], int | None]) -> int:
+    """Run `job`, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # class and file names may be in any script
+    quiet_upstream()
+    sys.path.append(os.getcwd())  # for a config's `custom_imports`
+    try:
+        return job() or 0
+    except (AerodetError, OSError) as error:
+        if os.environ.get("AERODET_DEBUG"):
+            raise
+        complain(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error)
+        return 1
+    except KeyboardInterrupt:
+        complain("interrupted")
+        return 130

@@ -1,0 +1,73 @@
+import copy
+
+import pytest
+import torch
+from mmcv.cnn import ConvModule
+from torch.testing import assert_close
+
+from aerodet.engine.folding import fold_norms
+from aerodet.engine.jobs import train
+from aerodet.models.layers import lean_conv
+from helpers import TINY, model_of, randomise_norms
+
+NANOS = ["ptcdet_n_visdrone", "cpdd_n_visdrone", "aerodet_n_visdrone"]
+
+
+@pytest.mark.parametrize("recompute_from", [0, 10**9])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_lean_layer_equals_mmcvs(recompute_from, autocast, monkeypatch):
+    monkeypatch.setattr(lean_conv, "RECOMPUTE_FROM", recompute_from)
+    stock = randomise_norms(ConvModule(4, 6, 3, norm_cfg=dict(type="BN", eps=0.01), act_cfg=dict(type="SiLU")))
+    lean, x, results = copy.deepcopy(stock), torch.randn(3, 4, 7, 10).to(memory_format=torch.channels_last), []
+    lean_conv.make_lean(lean)
+    weights = torch.randn(3, 6, 5, 8)
+    for layer in (lean, stock):
+        with torch.autocast("cpu", enabled=autocast):
+            y = layer(x.requires_grad_())
+        results.append([y, torch.autograd.grad((y * weights).sum(), [x, *layer.parameters()]), layer.state_dict()])
+    assert type(lean) is not ConvModule
+    assert_close(*results, **(dict(atol=0.05, rtol=0.02) if autocast else dict(atol=1e-5, rtol=1e-4)))
+
+
+@pytest.mark.parametrize("config", NANOS)
+@torch.no_grad()
+def test_folding_and_the_sparse_branch_change_no_output(config):
+    model, images = randomise_norms(model_of(config)).eval(), torch.randn(2, 3, 64, 96)
+    boxes, scores = model.bbox_head.dense(model.extract_feat(images))
+    conf = scores.amax(-1).flatten().topk(21).values[-2:].mean().item()
+    fold_norms(model)
+    for image, found in enumerate(model.bbox_head.candidates(model.extract_feat(images), conf)):
+        keep = scores[image].amax(-1) > conf
+        assert_close(
+            list(map(torch.from_numpy, found)), [boxes[image, keep], scores[image, keep]], atol=1e-3, rtol=1e-3
+        )
+
+
+@pytest.mark.parametrize("config", NANOS)
+def test_torch_compile_takes_the_network_as_one_graph(config):
+    torch.compiler.reset()
+    model, images = randomise_norms(model_of(config)), torch.randn(2, 3, 64, 96)
+
+    def network(x):
+        return model.bbox_head.logits(model.extract_feat(x))
+
+    results = []
+    for version in (torch.compile(network, fullgraph=True, backend="eager"), network):
+        outputs = version(images)
+        (grad,) = torch.autograd.grad(
+            sum(each.square().mean() for each in outputs), model.backbone.stem.conv.weight
+        )
+        results.append([*outputs, grad / grad.norm()])
+    assert_close(*results, atol=5e-3, rtol=1e-2)
+
+
+def test_the_compile_option_trains_and_keeps_the_names(scenes, tmp_path):
+    torch.compiler.reset()
+    plain, compiled = (
+        train(
+            "yolov8_n_visdrone", tmp_path / str(bool(option)), data_root=scenes, epochs=1, compile=option, **TINY
+        )
+        for option in (None, dict(backend="eager", fullgraph=True))
+    )
+    assert hasattr(compiled.model.extract_feat, "_torchdynamo_orig_callable")
+    assert_close(plain.model.state_dict(), compiled.model.state_dict(), atol=1e-4, rtol=1e-3)
