@@ -137,8 +137,6 @@ def picture(image: np.ndarray, explainers: Sequence[Explainer], names: Sequence[
         colours = cv2.applyColorMap(
             (cv2.resize(heat, plain.shape[1::-1]) * 255).astype(np.uint8), cv2.COLORMAP_JET
         )
-        note = (
-            f"{count} detected" if count else "no detection; its best guesses" if heat.any() else "no detection"
-        )
+        note = f"{count} detected" if count else "no detection; its best guesses" if heat.any() else "no detection"
         panels.append(titled(cv2.addWeighted(plain, 0.55, colours, 0.45, 0), f"{name}: {note}"))
     return side_by_side(panels)
