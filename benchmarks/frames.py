@@ -14,7 +14,7 @@ def _plain(name, checkpoint, device):
 
     model = peer_mmyolo.plain_model(f"{name}_s_visdrone").eval().to(device)
     model.load_state_dict(read_checkpoint(checkpoint)["state_dict"])
-    model.bbox_head.test_cfg.update(score_thr=0.25, multi_label=False)
+    model.bbox_head.test_cfg.update(score_thr=0.25, multi_label=False, max_per_img=30000)
 
     @torch.no_grad()
     def detect(frame):

@@ -1,8 +1,9 @@
 # A study that gives the benchmarks trained weights quickly, by aerodet's own recipe.
 _base_ = "aerodet::aerodet/aerodet_s_visdrone.py"
 
-minutes = 3
-train_dataloader = dict(batch_size=8)
+minutes = 4
+train_dataloader = dict(batch_size=4)
+optim_wrapper = dict(optimizer=dict(lr=0.004))
 test_dataloader = dict(dataset=dict(indices=8))
 val_dataloader = test_dataloader
 rows = dict(

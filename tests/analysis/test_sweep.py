@@ -95,6 +95,8 @@ def test_a_replaced_run_is_kept_and_comes_back(tmp_path):
     write(folder.result_file, "first")
     assert [folder.state(digest) for digest in "ab"] == ["finished", "changed"]
     folder.prepare("b")
+    assert folder.state("b") == "new"
+    write(folder.path / "last.pth", "")
     assert [folder.state(digest) for digest in "ab"] == [
         "finished",
         "unfinished",

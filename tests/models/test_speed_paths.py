@@ -5,8 +5,10 @@ import torch
 from mmcv.cnn import ConvModule
 from torch.testing import assert_close
 
+import plain
 from aerodet.engine.folding import fold_norms
 from aerodet.engine.jobs import train
+from aerodet.models import MFEA, RFAConv
 from aerodet.models.layers import lean_conv
 from helpers import TINY, model_of, randomise_norms
 
@@ -27,6 +29,15 @@ def test_a_lean_layer_equals_mmcvs(recompute_from, autocast, monkeypatch):
         results.append([y, torch.autograd.grad((y * weights).sum(), [x, *layer.parameters()]), layer.state_dict()])
     assert type(lean) is not ConvModule
     assert_close(*results, **(dict(atol=0.05, rtol=0.02) if autocast else dict(atol=1e-5, rtol=1e-4)))
+
+
+@torch.no_grad()
+def test_packed_layers_equal_the_papers_formulas():
+    x = torch.randn(2, 16, 7, 10)
+    for layer, formula in ((RFAConv(16, 24), plain.rfa_conv), (MFEA(16), plain.mfea)):
+        expected = formula(randomise_norms(layer).eval(), x)
+        assert_close(fold_norms(layer)(x), expected, atol=1e-5, rtol=1e-4)
+        assert layer.packed
 
 
 @pytest.mark.parametrize("config", NANOS)
@@ -63,11 +74,11 @@ def test_torch_compile_takes_the_network_as_one_graph(config):
 
 def test_the_compile_option_trains_and_keeps_the_names(scenes, tmp_path):
     torch.compiler.reset()
-    plain, compiled = (
+    eager, compiled = (
         train(
             "yolov8_n_visdrone", tmp_path / str(bool(option)), data_root=scenes, epochs=1, compile=option, **TINY
         )
         for option in (None, dict(backend="eager", fullgraph=True))
     )
     assert hasattr(compiled.model.extract_feat, "_torchdynamo_orig_callable")
-    assert_close(plain.model.state_dict(), compiled.model.state_dict(), atol=1e-4, rtol=1e-3)
+    assert_close(eager.model.state_dict(), compiled.model.state_dict(), atol=1e-4, rtol=1e-3)

@@ -46,7 +46,7 @@ class RunFolder:
     def state(self, digest: str) -> str:
         if (kept := self._kept_for(digest)) is None:
             return "changed" if self.path.exists() else "new"
-        return "finished" if kept.result_file.exists() else "unfinished"
+        return "finished" if kept.result_file.exists() else "unfinished" if any(kept.path.glob("*.pth")) else "new"
 
     def prepare(self, digest: str) -> None:
         """Make this the folder of the run for `digest`. Any other run in it is set aside, never deleted."""

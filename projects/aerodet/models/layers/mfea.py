@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from aerodet.models.layers.defaults import NORM
+from aerodet.ops.packed_conv import PackedConv, can_pack
 
 
 class ChannelGate(nn.Module):
@@ -70,7 +71,20 @@ class MFEA(nn.Module):
         self.spatial = SpatialGate(spatial_kernel)
         self.coordinate = CoordinateGates(in_channels, coordinate_reduction, norm_cfg)
         self.fuse = nn.Conv2d(3 * in_channels, in_channels, 1)
+        self.packed: list[PackedConv] = []
+
+    def pack(self) -> None:
+        """For inference: each branch meets its third of `fuse`, and nothing is joined."""
+        width = self.fuse.out_channels
+        self.packed = [
+            PackedConv(self.fuse, columns=slice(start, start + width)) for start in (0, width, 2 * width)
+        ]
 
     def forward(self, x: Tensor) -> Tensor:
         rows, columns = self.coordinate(x)
-        return x + self.fuse(torch.cat([x * self.channel(x), x * self.spatial(x), x * rows * columns], dim=1))
+        branches = [x * self.channel(x), x * self.spatial(x), x * rows * columns]
+        if not self.packed or not can_pack(x):
+            return x + self.fuse(torch.cat(branches, dim=1))
+        for conv, branch in zip(self.packed, branches):
+            x = conv(branch, plus=x)
+        return x

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from aerodet.models.layers.defaults import ACT, NORM
 from aerodet.ops.capture import is_compiling
+from aerodet.ops.packed_conv import PackedConv, can_pack
 
 _NORM_TENSORS = ("running_mean", "running_var", "weight", "bias")
 
@@ -32,6 +33,18 @@ class RFAConv(nn.Module):
         self.attention = nn.Parameter(torch.empty(self.taps, in_channels).uniform_(-1, 1))
         self.features = ConvModule(wide, wide, kernel_size, padding=padding, groups=wide, norm_cfg=norm_cfg)
         self.project = ConvModule(wide, out_channels, 1, norm_cfg=norm_cfg, act_cfg=act_cfg)
+        self.packed: list[tuple[PackedConv, PackedConv]] = []
+
+    def _own(self, tap: int) -> slice:
+        return slice(tap * self.channels, (tap + 1) * self.channels)
+
+    def pack(self) -> None:
+        """For inference, once the norms are folded."""
+        if isinstance(self.features.norm, nn.Identity):
+            taps = map(self._own, range(self.taps))
+            self.packed = [
+                (PackedConv(self.features.conv, own), PackedConv(self.project.conv, columns=own)) for own in taps
+            ]
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)
@@ -54,11 +67,14 @@ class RFAConv(nn.Module):
             shift = -torch.maximum(pooled * factors.amax(0), pooled * factors.amin(0))
         weights = [power(torch.addcmul(shift, pooled, factor)) for factor in factors]
         share = sum(weights[1:], weights[0]).reciprocal()
-        project, total = self.project.conv, None
+        project, total, packed = self.project.conv, None, self.packed and can_pack(x)
         for tap, weight in enumerate(weights):
-            own = slice(tap * self.channels, (tap + 1) * self.channels)
-            weighted = self._tap_features(x, own) * weight * share
-            term = F.conv2d(weighted, project.weight[:, own], project.bias if tap == 0 else None)
+            if packed:  # the weights are positive, so ReLU may follow the product
+                depthwise, pointwise = self.packed[tap]
+                total = pointwise(depthwise(x, "relu", times=weight.mul_(share)), plus=total)
+                continue
+            weighted = self._tap_features(x, self._own(tap)) * weight * share
+            term = F.conv2d(weighted, project.weight[:, self._own(tap)], project.bias if tap == 0 else None)
             total = term if total is None else total.add_(term)
         return self.project.activate(self.project.norm(total))
 

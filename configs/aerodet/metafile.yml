@@ -1,0 +1,31 @@
+# FLOPs are at 640². No model has been trained in full, so there are no results.
+Collections:
+- Name: aerodet
+  README: configs/aerodet/README.md
+  Metadata:
+    Training Data: VisDrone2019-DET
+    Architecture:
+    - P2 to P4
+    - SharedHeadModule
+Models:
+- Name: aerodet_n_visdrone
+  In Collection: aerodet
+  Config: configs/aerodet/aerodet_n_visdrone.py
+  Metadata:
+    Parameters: 1227022
+    FLOPs: 11386000000
+  Results: []
+- Name: aerodet_r18_visdrone
+  In Collection: aerodet
+  Config: configs/aerodet/aerodet_r18_visdrone.py
+  Metadata:
+    Parameters: 4664990
+    FLOPs: 37483000000
+  Results: []
+- Name: aerodet_s_visdrone
+  In Collection: aerodet
+  Config: configs/aerodet/aerodet_s_visdrone.py
+  Metadata:
+    Parameters: 4091806
+    FLOPs: 33746000000
+  Results: []

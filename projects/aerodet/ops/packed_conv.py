@@ -1,0 +1,49 @@
+"""A fixed convolution and what follows it as one oneDNN call, for inference on a CPU."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from aerodet.ops.capture import is_capturing
+
+AVAILABLE = torch.__version__ >= "2.6" and hasattr(torch.ops.mkldnn, "_reorder_convolution_weight")
+
+
+def can_pack(x: Tensor) -> bool:
+    if not AVAILABLE or torch.is_grad_enabled() or is_capturing() or torch.is_autocast_enabled("cpu"):
+        return False
+    return x.device.type == "cpu" and x.dtype == torch.float32 and len(x) > 0
+
+
+class PackedConv:
+    """Its weights are put into oneDNN's layout once, where PyTorch would do so for every image."""
+
+    def __init__(self, conv: torch.nn.Conv2d, rows: slice = slice(None), columns: slice = slice(None)) -> None:
+        """Of `conv`, only the output channels `rows` and the input channels `columns`. The first has the bias."""
+        self.conv, self.rows, self.columns = conv, rows, columns
+        self.weight: Tensor | None = None
+
+    def __call__(
+        self, x: Tensor, activation: str = "none", times: Tensor | None = None, plus: Tensor | None = None
+    ) -> Tensor:
+        """`activation(conv(x) * times)`, or `activation(conv(x) + plus)`."""
+        conv, ops = self.conv, torch.ops.mkldnn
+        geometry: Sequence = (
+            conv.padding,
+            conv.stride,
+            conv.dilation,
+            x.shape[1] if conv.groups == conv.in_channels else conv.groups,
+        )
+        if self.weight is None:
+            dense = conv.weight[self.rows, self.columns].contiguous()
+            self.bias = None if conv.bias is None or self.columns.start else conv.bias[self.rows]
+            self.weight = ops._reorder_convolution_weight(dense, *geometry, x.shape)
+        x = x.contiguous(memory_format=torch.channels_last)
+        if times is None and plus is None:
+            return ops._convolution_pointwise(x, self.weight, self.bias, *geometry, activation, [], "")
+        other, how = (plus, "add") if times is None else (times, "mul")
+        after = None if activation == "none" else activation
+        return ops._convolution_pointwise.binary(
+            x, other, self.weight, self.bias, *geometry, how, None, after, [], ""
+        )
