@@ -27,6 +27,10 @@ from aerodet.inference.torch_runtime import blank_samples, move_to
 Shape = tuple[int, int]  # height and width
 
 
+def _storages(tree: Any) -> list:
+    return [x.untyped_storage() for x in tree_leaves(tree) if isinstance(x, Tensor) and x.layout == torch.strided]
+
+
 class _LiveTensors(TorchDispatchMode):
     """Bytes of the tensors that were made within it and still exist, on any device."""
 
@@ -37,8 +41,8 @@ class _LiveTensors(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        given = {id(x.untyped_storage()) for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor)}
-        for storage in (x.untyped_storage() for x in tree_leaves(result) if isinstance(x, Tensor)):
+        given = set(map(id, _storages((args, kwargs))))
+        for storage in _storages(result):
             if id(storage) not in given and id(storage) not in self.sizes:
                 self.sizes[id(storage)] = storage.nbytes()
                 weakref.finalize(storage, self.sizes.pop, id(storage))
