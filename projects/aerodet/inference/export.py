@@ -109,7 +109,9 @@ def _quantise(model: Any, images: list[np.ndarray], wrap: Callable[[np.ndarray],
     """The network's layers go to INT8. Normalising the input and decoding the boxes stay in float."""
     nncf = require("nncf", "int8")
     nncf.set_log_level(logging.ERROR)
-    ignored = nncf.IgnoredScope(patterns=[r"^/(?!.*(backbone|neck|_preds|projections|blocks)).*"], validate=False)
+    ignored = nncf.IgnoredScope(
+        patterns=[r"^/(?!.*(backbone|neck|_preds|projections|blocks|stems)).*"], validate=False
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         dataset = nncf.Dataset(images, wrap)
