@@ -29,10 +29,12 @@ def _plain(name, checkpoint, device):
 def _ultralytics(runtime, space, device):
     import peer_ultralytics
 
+    half, runtime = runtime.endswith(" half"), runtime.removesuffix(" half")
     model = peer_ultralytics.yolo(space.ultralytics(runtime))
-    if runtime.startswith("OpenVINO"):
+    if runtime.startswith("OpenVINO") and not half:
         peer_ultralytics.keep_openvino_in_float32()
-    return lambda frame: model(frame, imgsz=(384, 640), device=device, verbose=False)[0].boxes
+    options = dict(half=True) if half and runtime == "PyTorch" else {}
+    return lambda frame: model(frame, imgsz=(384, 640), device=device, verbose=False, **options)[0].boxes
 
 
 def contend(name, contender, space, args):
@@ -40,8 +42,8 @@ def contend(name, contender, space, args):
     if maker == "aerodet":
         from aerodet import Detector
 
-        model = space.export(runtime) if runtime not in ("", "PyTorch") else space.checkpoint(name)
-        detector = Detector(model, device=None if "OpenVINO" in runtime else args.device)
+        model = space.export(runtime) if runtime.startswith("O") else space.checkpoint(name)
+        detector = Detector(model, device=None if "OpenVINO" in runtime else args.device, half="half" in runtime)
         detect = lambda frame: detector(frame).scores
     elif maker == "plain":
         detect = _plain(name, space.checkpoint(name), args.device)

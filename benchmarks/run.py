@@ -19,11 +19,11 @@ TABLES = {
     ),
     "step-cpdd": (partial(train_step.contend, "cpdd_s_visdrone"), ["aerodet", "plain"]),
     "loading": (loading.contend, [*PEERS, "ultralytics, RAM cache"]),
-    "frames-ptcdet": (partial(frames.contend, "ptcdet"), ["aerodet", "plain"]),
-    "frames-cpdd": (partial(frames.contend, "cpdd"), ["aerodet", "plain"]),
+    "frames-ptcdet": (partial(frames.contend, "ptcdet"), ["aerodet", "plain", "aerodet half"]),
+    "frames-cpdd": (partial(frames.contend, "cpdd"), ["aerodet", "plain", "aerodet half"]),
     "frames-yolov8": (
         partial(frames.contend, "yolov8"),
-        [f"{maker} {runtime}" for runtime in RUNTIMES for maker in ("aerodet", "ultralytics")],
+        [f"{maker} {runtime}" for runtime in RUNTIMES for maker in PEERS[:2]] + ["aerodet PyTorch half"],
     ),
     "test": (whole_commands.test, PEERS),
     "start": (whole_commands.start, PEERS[:2]),
@@ -50,4 +50,6 @@ if __name__ == "__main__":
             contend(args.contender, Workspace(args), args)
         else:
             on_device = [name for name in contenders if args.device == "cpu" or "OpenVINO" not in name]
+            if table == "frames-yolov8":  # on a CPU, Ultralytics has fast 16-bit floats only through OpenVINO
+                on_device.append(f"ultralytics {'OpenVINO' if args.device == 'cpu' else 'PyTorch'} half")
             harness.compare(on_device, "--only", table, rounds=args.rounds, device=args.device)

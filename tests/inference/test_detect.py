@@ -150,3 +150,21 @@ def test_reading_ahead_is_bounded_and_passes_errors_on():
         for taken, _ in enumerate(read_ahead(items())):
             assert len(made) <= taken + 3
     assert len(made) == 51
+
+
+def test_half_precision_finds_the_same_objects(trained, scenes):
+    frames = [cv2.imread(str(path)) for path in sorted((scenes / "val/images").iterdir())]
+    full, half = (Detector(trained, half=half).predictor.runtime for half in (False, True))
+    for expected, got in zip(full(np.stack(frames), -1), half(np.stack(frames), -1), strict=True):
+        assert got[0].dtype == got[1].dtype == np.float32
+        objects = expected[1].max(1) > 0.1
+        assert objects.any() and np.abs(got[0] - expected[0])[objects].max() < 1
+        np.testing.assert_allclose(got[1], expected[1], atol=0.05)
+        assert np.array_equal(got[1], expected[1]) != half.half
+
+
+def test_half_precision_is_refused_where_it_would_do_nothing(trained, scene, scenes, tmp_path, capsys):
+    assert cli("detect", write(tmp_path / "a.onnx", ""), scene, "--half", "--out", tmp_path / "out") == 1
+    assert cli("test", "ptcdet_n_demo", trained, "--data", scenes, "--half") == 1
+    errors = capsys.readouterr().err
+    assert "a.onnx: half precision is for checkpoints" in errors and "leave the config out" in errors

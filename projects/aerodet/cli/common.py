@@ -54,6 +54,12 @@ def add_models_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     )
 
 
+def add_half_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--half", action="store_true", help="run a checkpoint in 16-bit floats, where that is faster"
+    )
+
+
 def add_scale_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", choices=("n", "s", "m"), help="the model's size (default: the config's)")
 

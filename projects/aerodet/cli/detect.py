@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from aerodet.cli.common import add_half_argument
 from aerodet.console import complain
 
 
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--overlap", type=float, default=0.2, help="the share of a tile's side (default: 0.2)")
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add_half_argument(parser)
     parser.add_argument("--config", help="for a checkpoint that carries none, or has parts of your own")
 
 
@@ -32,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     from aerodet.inference.sources import plan
 
     names = plan(args.sources, args.out)
-    options = {key: getattr(args, key) for key in ("conf", "size", "tile", "overlap", "device", "config")}
+    options = {key: getattr(args, key) for key in ("conf", "size", "tile", "overlap", "device", "half", "config")}
     classes = [name for each in args.classes or () for name in each.split(",")]
     detector = Detector(args.model, classes=classes, **options)
     totals = detect_files(detector, names, args.out, complain, args.format or ["visdrone"], not args.no_pictures)

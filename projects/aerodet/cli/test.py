@@ -2,7 +2,7 @@
 
 import argparse
 
-from aerodet.cli.common import add_run_arguments, run_options
+from aerodet.cli.common import add_half_argument, add_run_arguments, run_options
 from aerodet.errors import AerodetError
 
 
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--wait-time", type=float, default=2, help="seconds that --show gives each image")
     parser.add_argument("--tta", action="store_true", help="also run each image mirrored, and merge the boxes")
+    add_half_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -40,8 +41,10 @@ def run(args: argparse.Namespace) -> None:
 
         if args.out or args.show or args.show_dir or args.tta or args.launcher != "none":
             raise AerodetError("--out, --show, --show-dir, --tta and --launcher need a config and a checkpoint")
-        score_model(args.model, args.config, **options)
+        score_model(args.model, args.config, half=args.half, **options)
         return
+    if args.half:
+        raise AerodetError("--half takes the checkpoint alone: leave the config out")
     from aerodet.engine.jobs import test
 
     if args.out and not args.out.endswith((".pkl", ".pickle")):

@@ -41,6 +41,7 @@ class Detector:
         classes: The names to keep; by default all.
         size: The long side that the network sees; by default the one it was trained for, and a tile's own.
         tile: Also look at tiles of this many pixels. By default as the model was trained; 0 turns tiles off.
+        half: Run a checkpoint's network in 16-bit floats, if the device has instructions for them.
         config: For a checkpoint that carries none, or whose model has parts of your own.
     """
 
@@ -55,11 +56,12 @@ class Detector:
         overlap: float = OVERLAP,
         device: str | None = None,
         config: str | Path | None = None,
+        half: bool = False,
     ) -> None:
         if not 0 <= conf <= 1:
             raise AerodetError(f"conf must be from 0 to 1, not {conf}")
         reuse_freed_memory()
-        runtime = load_runtime(model, config, device)
+        runtime = load_runtime(model, config, device, half)
         info = runtime.info
         self.classes = tuple(info.classes)
         wanted = listed(classes) or self.classes

@@ -85,14 +85,18 @@ def is_exported(model: str | Path) -> bool:
     return Path(model).suffix.lower() in (".onnx", ".xml") or Path(model, "model.xml").is_file()
 
 
-def load_runtime(model: str | Path, config: str | Path | None = None, device: str | None = None) -> Runtime:
+def load_runtime(
+    model: str | Path, config: str | Path | None = None, device: str | None = None, half: bool = False
+) -> Runtime:
     path = Path(model).expanduser()
     if not is_exported(path):
         if find_spec("torch") is None:
             raise AerodetError(f"{path}: a checkpoint needs PyTorch and OpenMMLab; use an export, or install them")
         from aerodet.inference.torch_runtime import load_checkpoint
 
-        return load_checkpoint(path, config, device)
+        return load_checkpoint(path, config, device, half)
+    if half:
+        raise AerodetError(f"{path}: half precision is for checkpoints; an export is made faster with --int8")
     if not path.exists():
         raise AerodetError(f"{path}: no such model file")
     if path.suffix.lower() == ".onnx":

@@ -39,11 +39,12 @@ def score_model(
     split: str | None = None,
     protocols: Sequence[str] | None = None,
     submission: str | None = None,
+    half: bool = False,
     **options: Any,
 ) -> dict[str, float]:
     limits = [get_protocol(name).limit for name in protocols or ()]
     reuse_freed_memory()
-    runtime = load_runtime(model)
+    runtime = load_runtime(model, half=half)
     info, root = runtime.info, options.get("data_root")
     if config:
         info, root = _with_config(info, config, options)

@@ -1,6 +1,7 @@
 """A PyTorch model as a runtime."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from aerodet.errors import AerodetError
 from aerodet.inference.info import ModelInfo
 from aerodet.inference.rebuild import build_model, build_stored_model
 from aerodet.inference.runtimes import CPU_PIXELS, GPU_PIXELS, Candidates
+from aerodet.ops.precision import has_fast_bfloat16
 from aerodet.trees import walk
 
 
@@ -43,16 +45,20 @@ def move_to(model: Any, device: str | None) -> torch.device:
 
 
 class TorchRuntime:
-    def __init__(self, model: Any, info: ModelInfo) -> None:
+    def __init__(self, model: Any, info: ModelInfo, half: bool = False) -> None:
         self.model, self.info, self.device = model, info, next(model.parameters()).device
         self.pixels_per_batch = CPU_PIXELS if self.device.type == "cpu" else GPU_PIXELS
         self.has_yolov8_head = hasattr(getattr(model, "bbox_head", None), "candidates")
+        if half and not self.has_yolov8_head:  # others would decode their boxes in 16 bits
+            raise AerodetError("half precision needs a model with a YOLOv8 head")
+        self.half = half and (self.device.type == "cuda" or has_fast_bfloat16(self.device.type))
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
         x = normalise(self.model, torch.from_numpy(images).to(self.device))
         if self.has_yolov8_head:
-            return self.model.bbox_head.candidates(self.model.extract_feat(x), conf)
+            with torch.autocast(self.device.type) if self.half else nullcontext():
+                return self.model.bbox_head.candidates(self.model.extract_feat(x), conf)
         found = [
             sample.pred_instances.cpu() for sample in self.model.predict(x, blank_samples(len(x), x.shape[2:]))
         ]
@@ -70,7 +76,7 @@ def _for_inference(model_cfg: dict) -> dict:
     return {**model_cfg, "train_cfg": None}
 
 
-def load_checkpoint(path: Path, config: str | Path | None, device: str | None) -> TorchRuntime:
+def load_checkpoint(path: Path, config: str | Path | None, device: str | None, half: bool = False) -> TorchRuntime:
     saved = read_checkpoint(path)
     stored, names = saved["meta"].get("config_data"), class_names(saved)
     if config is not None:
@@ -87,4 +93,4 @@ def load_checkpoint(path: Path, config: str | Path | None, device: str | None) -
     count = next(node["num_classes"] for node in walk(cfg["model"]) if "num_classes" in node)
     classes = list(names or (f"class{index}" for index in range(count)))
     dealt_from = saved["meta"].get("dataset_meta", {}).get("dealt_from")
-    return TorchRuntime(model, ModelInfo.of_config(stored or cfg, classes, dealt_from))
+    return TorchRuntime(model, ModelInfo.of_config(stored or cfg, classes, dealt_from), half)

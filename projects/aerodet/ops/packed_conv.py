@@ -6,14 +6,19 @@ import torch
 from torch import Tensor
 
 from aerodet.ops.capture import is_capturing
+from aerodet.ops.precision import has_fast_bfloat16
 
 AVAILABLE = torch.__version__ >= "2.6" and hasattr(torch.ops.mkldnn, "_reorder_convolution_weight")
 
 
+def _working_type(x: Tensor) -> torch.dtype:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
+
+
 def can_pack(x: Tensor) -> bool:
-    if not AVAILABLE or torch.is_grad_enabled() or is_capturing() or torch.is_autocast_enabled("cpu"):
+    if not AVAILABLE or torch.is_grad_enabled() or is_capturing() or x.device.type != "cpu" or not len(x):
         return False
-    return x.device.type == "cpu" and x.dtype == torch.float32 and len(x) > 0
+    return (dtype := _working_type(x)) == torch.float32 or (dtype == torch.bfloat16 and has_fast_bfloat16("cpu"))
 
 
 class PackedConv:
@@ -28,22 +33,22 @@ class PackedConv:
         self, x: Tensor, activation: str = "none", times: Tensor | None = None, plus: Tensor | None = None
     ) -> Tensor:
         """`activation(conv(x) * times)`, or `activation(conv(x) + plus)`."""
-        conv, ops = self.conv, torch.ops.mkldnn
+        conv, ops, dtype = self.conv, torch.ops.mkldnn, _working_type(x)
         geometry: Sequence = (
             conv.padding,
             conv.stride,
             conv.dilation,
             x.shape[1] if conv.groups == conv.in_channels else conv.groups,
         )
-        if self.weight is None:
-            dense = conv.weight[self.rows, self.columns].contiguous()
-            self.bias = None if conv.bias is None or self.columns.start else conv.bias[self.rows]
+        if self.weight is None or self.weight.dtype != dtype:
+            dense = conv.weight[self.rows, self.columns].to(dtype).contiguous()
+            self.bias = None if conv.bias is None or self.columns.start else conv.bias[self.rows].to(dtype)
             self.weight = ops._reorder_convolution_weight(dense, *geometry, x.shape)
-        x = x.contiguous(memory_format=torch.channels_last)
-        if times is None and plus is None:
-            return ops._convolution_pointwise(x, self.weight, self.bias, *geometry, activation, [], "")
+        x = x.to(dtype).contiguous(memory_format=torch.channels_last)
         other, how = (plus, "add") if times is None else (times, "mul")
+        if other is None:
+            return ops._convolution_pointwise(x, self.weight, self.bias, *geometry, activation, [], "")
         after = None if activation == "none" else activation
         return ops._convolution_pointwise.binary(
-            x, other, self.weight, self.bias, *geometry, how, None, after, [], ""
+            x, other.to(dtype), self.weight, self.bias, *geometry, how, None, after, [], ""
         )
