@@ -1,5 +1,7 @@
 """How any of aerodet's processes starts, and reports bad input."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,6 +28,13 @@ def quiet_upstream() -> None:
         warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+
+
+@atexit.register
+def _leave_quickly() -> None:
+    """Python would spend a second of its exit searching PyTorch's modules for garbage, several times over."""
+    gc.collect()
+    gc.freeze()
 
 
 def guarded(job: Callable[[], int | None]) -> int:
