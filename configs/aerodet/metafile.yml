@@ -1,4 +1,4 @@
-# FLOPs are at 640². No model has been trained in full, so there are no results.
+# FLOPs are at 640². The one result is a short run's: see checkpoints/README.md.
 Collections:
 - Name: aerodet
   README: configs/aerodet/README.md
@@ -14,7 +14,13 @@ Models:
   Metadata:
     Parameters: 1227022
     FLOPs: 11386000000
-  Results: []
+  Weights: checkpoints/aerodet_n_visdrone.pth
+  Results:
+  - Task: Object Detection
+    Dataset: 100 validation images of VisDrone2019-DET, by the ultralytics protocol
+    Metrics:
+      AP50: 0.295
+      AP: 0.152
 - Name: aerodet_r18_visdrone
   In Collection: aerodet
   Config: configs/aerodet/aerodet_r18_visdrone.py
