@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 import harness
-from aerodet.images import fit, list_images, read_image
+from aerodet.media.images import fit, list_images, read_image
 from workspace import aerodet
 
 CASES = {

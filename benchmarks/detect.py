@@ -28,7 +28,7 @@ def contend(args):
         work = sahi(args, images)
     else:
         from aerodet import Detector
-        from aerodet.images import network_input, read_image
+        from aerodet.media.images import network_input, read_image
 
         detector = Detector(
             next(m for m in args.models if Path(m).name == args.contender), tile=args.tile, device="cpu"

@@ -1,7 +1,7 @@
 """From a decoded frame to its boxes at a score of 0.25, one frame at a time, with the same trained weights."""
 
 import harness
-from aerodet.images import network_input, read_image
+from aerodet.media.images import network_input, read_image
 
 
 def _plain(name, checkpoint, device):
@@ -9,8 +9,8 @@ def _plain(name, checkpoint, device):
     import torch
 
     import peer_mmyolo
-    from aerodet.engine.checkpoint import read_checkpoint
     from aerodet.inference.torch_runtime import blank_samples
+    from aerodet.weights.checkpoint import read_checkpoint
 
     model = peer_mmyolo.plain_model(f"{name}_s_visdrone").eval().to(device)
     model.load_state_dict(read_checkpoint(checkpoint)["state_dict"])

@@ -63,8 +63,8 @@ def plain_model(config):
     sys.path.append(str(harness.ROOT / "tests"))
     import plain
     from aerodet import models
-    from aerodet.inference.rebuild import build_model
     from aerodet.models.layers import ds_conv, dyhead_block
+    from aerodet.weights.rebuild import build_model
 
     ds_conv.deform_conv2d = plain.deform_conv = torchvisions
     models.RFAConv.forward, models.MFEA.forward, models.GAM.forward = plain.rfa_conv, plain.mfea, plain.gam

@@ -45,8 +45,8 @@ def convert(checkpoint, path, scale):
     """Save a YOLOv8-P2 checkpoint's weights in Ultralytics' own model."""
     from ultralytics.nn.tasks import DetectionModel
 
-    from aerodet.engine import ultralytics_file
-    from aerodet.engine.checkpoint import class_names, read_checkpoint
+    from aerodet.weights import ultralytics_file
+    from aerodet.weights.checkpoint import class_names, read_checkpoint
 
     saved = read_checkpoint(checkpoint)
     model = DetectionModel(f"yolov8{scale}-p2.yaml", nc=len(class_names(saved)), verbose=False)

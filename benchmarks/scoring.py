@@ -13,9 +13,10 @@ import harness
 def write_inputs(data, folder, scale):
     """Real validation labels, repeated, with simulated detections; and links to real training files, repeated."""
     from aerodet.datasets.layout import discover
+    from aerodet.datasets.splits import read_split
 
     layout, rng = discover(data), np.random.default_rng(0)
-    val, train = layout.read("val"), layout.read("train")
+    val, train = read_split(layout, "val"), read_split(layout, "train")
     images, annotations, results = [], [], []
     for image in range(1, 548 * scale + 1):
         record = val.records[image % len(val.records)]

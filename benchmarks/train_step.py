@@ -31,7 +31,7 @@ def mmyolo_loss(model):
 def own_model(config):
     from aerodet import load_config
     from aerodet.allocator import reuse_freed_memory
-    from aerodet.inference.rebuild import build_model
+    from aerodet.weights.rebuild import build_model
 
     reuse_freed_memory()  # as its runner does
     return build_model(load_config(config).model)

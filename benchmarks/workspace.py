@@ -8,6 +8,7 @@ from pathlib import Path
 import harness
 from aerodet.datasets.layout import discover
 from aerodet.datasets.records import evenly_spread
+from aerodet.datasets.splits import read_split
 
 TRAIN_IMAGES, TRAIN_VAL_IMAGES, LOADING_IMAGES = 64, 8, 384
 
@@ -52,9 +53,9 @@ class Workspace:
             )
 
         def make(path):
-            layout, val = discover(self.root), discover(self.root).read("val").records
+            layout, val = discover(self.root), read_split(discover(self.root), "val").records
             full = discover(self.args.full_size) if self.args.full_size else None
-            train = (full.readers[full.splits[0]]() if full else layout.read("train")).records
+            train = (full.readers[full.splits[0]]() if full else read_split(layout, "train")).records
             counts = dict(train=(TRAIN_IMAGES, TRAIN_VAL_IMAGES), loading=(LOADING_IMAGES, 2), test=(2, len(val)))
             for records, count, name in zip((train, val), counts[purpose], ("train", "val")):
                 self._link(records, count, path / f"VisDrone2019-DET-{name}")

@@ -11,7 +11,7 @@ import torch
 from aerodet import load_config
 from aerodet.cli import main
 from aerodet.datasets.records import Record
-from aerodet.inference.rebuild import build_model
+from aerodet.weights.rebuild import build_model
 
 ROOT = Path(__file__).parents[1]
 TINY = {

@@ -4,7 +4,7 @@ from PIL import Image
 
 from aerodet import AerodetError
 from aerodet.files import atomic_write
-from aerodet.images import image_size, network_input, read_image
+from aerodet.media.images import image_size, network_input, read_image
 from helpers import write, write_picture
 
 

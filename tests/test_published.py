@@ -5,8 +5,8 @@ import torch
 import yaml
 
 from aerodet import load_config
-from aerodet.engine.checkpoint import plain, read_checkpoint
 from aerodet.inference.score_model import score_model
+from aerodet.weights.checkpoint import plain, read_checkpoint
 from helpers import ROOT, run
 
 SHIPPED = ROOT / "checkpoints/aerodet_n_visdrone.pth"

@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from aerodet.engine.checkpoint import read_checkpoint, write_checkpoint
 from aerodet.errors import AerodetError
 from aerodet.trees import walk
+from aerodet.weights.checkpoint import read_checkpoint, write_checkpoint
 
 PATHS = ("work_dir", "load_from", "weights", "submission", "pretrained", "init_cfg")
 

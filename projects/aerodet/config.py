@@ -12,7 +12,7 @@ from aerodet.compat.config_paths import CONFIG_DIR, PACKAGES, config_folder
 from aerodet.errors import AerodetError
 from aerodet.evaluation.protocols import get_protocol
 from aerodet.files import write_text
-from aerodet.images import require_network_size
+from aerodet.media.images import require_network_size
 from aerodet.trees import listed, walk
 
 SETTINGS = (

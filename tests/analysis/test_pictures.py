@@ -10,10 +10,10 @@ from torch.testing import assert_close
 from aerodet import Detector
 from aerodet.analysis.heatmap import Explainer, grad_cam, grad_cam_plus_plus
 from aerodet.config import shipped_configs
-from aerodet.engine.checkpoint import write_checkpoint
 from aerodet.evaluation.breakdown import judge
 from aerodet.evaluation.tables import Detections
-from aerodet.images import read_image
+from aerodet.media.images import read_image
+from aerodet.weights.checkpoint import write_checkpoint
 from helpers import cli, model_of, record
 
 

@@ -10,8 +10,8 @@ from mmyolo.registry import DATASETS
 
 import formats
 from aerodet.config import apply_settings, find_config, read_config
-from aerodet.engine.checkpoint import class_names, read_checkpoint
 from aerodet.engine.own_data import fit_to_data
+from aerodet.weights.checkpoint import class_names, read_checkpoint
 from helpers import TINY_FLAGS, cli, write
 
 

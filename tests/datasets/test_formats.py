@@ -12,6 +12,7 @@ from aerodet.datasets.convert import convert
 from aerodet.datasets.formats import coco
 from aerodet.datasets.layout import discover
 from aerodet.datasets.records import Kind
+from aerodet.datasets.splits import read_split
 from formats import OBJECTS
 from helpers import write, write_picture
 
@@ -37,7 +38,7 @@ def test_every_layout_gives_the_same_objects(tmp_path, name):
     layout = discover(tmp_path)
     assert (layout.format, sorted(layout.splits)) == (name.split()[0], ["train", "val"])
     for split, count in dict(train=3, val=2).items():
-        read = layout.read(split).with_classes(["boat", "no"])
+        read = read_split(layout, split).with_classes(["boat", "no"])
         assert [(r.name, r.width, r.height) for r in read.records] == [
             (n, 200, 100) for n in formats.names(split, count)
         ]
@@ -49,33 +50,36 @@ def test_one_split_can_be_named(tmp_path):
     formats.coco(tmp_path / "b", dict(train=3, val=2))
     for path in ("a/images/val", "b/annotations/instances_val2017.json"):
         layout = discover(tmp_path / path)
-        assert layout.splits == ["val"] and len(layout.read("val").records) == 2
+        assert layout.splits == ["val"] and len(read_split(layout, "val").records) == 2
 
 
 def test_an_ambiguous_folder_gets_a_message(tmp_path):
     formats.yolo(formats.coco(tmp_path, dict(train=1, val=1)), dict(train=2, val=1))
     with pytest.raises(AerodetError, match="holds coco and yolo labels; choose with --format"):
         discover(tmp_path)
-    assert len(discover(tmp_path, "yolo").read("train").records) == 2
+    assert len(read_split(discover(tmp_path, "yolo"), "train").records) == 2
     shutil.copy(tmp_path / "annotations/instances_val2017.json", tmp_path / "annotations/val_v2.json")
     with pytest.raises(AerodetError, match="could both label the val split"):
-        discover(tmp_path, "coco").read("val")
+        read_split(discover(tmp_path, "coco"), "val")
 
 
 def test_seeded_splits_are_disjoint_repeatable_and_sized_as_in_the_paper(tmp_path):
     layout = discover(formats.voc(tmp_path, dict(all=29)))
 
     def parts(seed):
-        return [{r.name for r in layout.read(name, (8, 1, 1), seed).records} for name in ("train", "val", "test")]
+        return [
+            {r.name for r in read_split(layout, name, (8, 1, 1), seed).records}
+            for name in ("train", "val", "test")
+        ]
 
     assert [len(part) for part in parts(0)] == [23, 2, 4] and len(set.union(*parts(0))) == 29
     assert parts(0) == parts(0) != parts(1)
-    assert [len(layout.read(name).records) for name in ("train", "val")] == [23, 6]
+    assert [len(read_split(layout, name).records) for name in ("train", "val")] == [23, 6]
 
 
 def test_without_a_val_split_the_test_split_is_left_alone(tmp_path):
     layout = discover(formats.coco(tmp_path, dict(train=5, test=3)))
-    assert [record.name[:5] for record in layout.read("val").records] == ["train"]
+    assert [record.name[:5] for record in read_split(layout, "val").records] == ["train"]
 
 
 def test_voc_as_found_in_the_wild(tmp_path):
@@ -151,7 +155,7 @@ def test_repeated_image_ids_are_refused_and_empty_images_kept(tmp_path):
 )
 def test_bad_yolo_rows_are_errors(tmp_path, row, cause):
     write(formats.yolo(tmp_path, dict(train=1, val=1)) / "labels/val/val00.txt", f"0 .5 .5 .1 .1\n{row}")
-    (problem,) = discover(tmp_path).read("val").problems
+    (problem,) = read_split(discover(tmp_path), "val").problems
     assert problem.error and problem.row == 2 and cause in problem.cause
 
 
@@ -162,26 +166,26 @@ def test_yolo_image_lists(tmp_path):
         tmp_path / "data.yaml",
         "train: list.txt\nval: [images/a, images/b]\nnc: 2\nnames: [boat, no]\ndownload: 1/0",
     )
-    train, val = (discover(tmp_path).read(name) for name in ("train", "val"))
+    train, val = (read_split(discover(tmp_path), name) for name in ("train", "val"))
     assert [r.name for r in train.records] == ["a/a01", "b/b00"] and len(val.records) == 3
     assert objects(train, 1) == objects(val, 2) == OBJECTS and not train.problems
 
 
 def test_widerperson_merges_three_classes_and_ignores_two(tmp_path):
     layout = discover(formats.widerperson(tmp_path, dict(train=7, val=3, test=4)))
-    record = layout.read("val").records[0]
+    record = read_split(layout, "val").records[0]
     assert record.kinds.tolist() == [Kind.OBJECT] * 3 + [Kind.REGION] * 2
     assert record.targets()[0].tolist() == [[20 * kind, 10, 20 * kind + 15, 60] for kind in (1, 2, 3)]
-    assert not layout.read("test").labelled
-    assert [len(layout.read(name, (8, 1, 1)).records) for name in ("train", "val", "test")] == [8, 1, 1]
+    assert not read_split(layout, "test").labelled
+    assert [len(read_split(layout, name, (8, 1, 1)).records) for name in ("train", "val", "test")] == [8, 1, 1]
 
 
 @pytest.mark.parametrize("target", ["coco", "yolo"])
 def test_converting_keeps_every_object(tmp_path, target):
     layout = discover(formats.widerperson(tmp_path / "in", dict(train=2, val=1)))
-    before = {name: layout.read(name) for name in layout.splits}
+    before = {name: read_split(layout, name) for name in layout.splits}
     left_out = convert(before, target, tmp_path / "out")
-    after = discover(tmp_path / "out").read("train")
+    after = read_split(discover(tmp_path / "out"), "train")
     assert after.classes == ("pedestrian",) and not after.problems
     for old, new in zip(before["train"].records, after.records, strict=True):
         assert np.allclose(old.boxes if target == "coco" else old.boxes[:3], new.boxes, atol=1e-4)

@@ -7,7 +7,7 @@ import torch
 from mmyolo.registry import DATASETS
 
 from aerodet.datasets.sampler import Ticket
-from aerodet.images import network_input, read_image
+from aerodet.media.images import network_input, read_image
 from helpers import write
 
 BOXES = [(20, 30, 60, 40), (120, 20, 40, 80), (200, 100, 70, 50)]

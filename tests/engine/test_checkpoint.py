@@ -8,7 +8,7 @@ from mmengine.logging import HistoryBuffer
 
 from aerodet import AerodetError, Detector
 from aerodet.engine import jobs
-from aerodet.engine.checkpoint import read_checkpoint
+from aerodet.weights.checkpoint import read_checkpoint
 from helpers import TINY, TINY_FLAGS, cli, run, write
 
 

@@ -11,8 +11,8 @@ from mmengine.runner import Runner
 from torch.testing import assert_close
 
 from aerodet import AerodetError
-from aerodet.engine.checkpoint import read_checkpoint
-from aerodet.engine.pretrained import load_pretrained
+from aerodet.weights.checkpoint import read_checkpoint
+from aerodet.weights.pretrained import load_pretrained
 from helpers import TINY_FLAGS, cli, model_of, python, randomise_norms
 
 SAVE_WITH_ULTRALYTICS = """
@@ -84,7 +84,7 @@ def test_an_ultralytics_model_gives_its_sources_outputs(ultralytics_files, name,
 
 
 def test_reading_it_does_not_import_ultralytics(ultralytics_files):
-    code = "import sys\nsys.modules['ultralytics'] = None\nfrom aerodet.engine.checkpoint import *\n"
+    code = "import sys\nsys.modules['ultralytics'] = None\nfrom aerodet.weights.checkpoint import *\n"
     assert (
         python(f"{code}print(len(class_names(read_checkpoint('yolov8n.pt'))))", cwd=ultralytics_files).strip()
         == "80"

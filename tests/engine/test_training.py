@@ -9,10 +9,10 @@ from mmyolo.registry import HOOKS
 from torch.testing import assert_close
 
 from aerodet import AerodetError, load_config
-from aerodet.engine.checkpoint import read_checkpoint
 from aerodet.engine.ema import FusedEMA
 from aerodet.engine.jobs import train
 from aerodet.engine.schedule import Schedule
+from aerodet.weights.checkpoint import read_checkpoint
 from helpers import TINY, model_of
 
 CONFIG = "yolov8_n_visdrone"

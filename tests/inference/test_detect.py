@@ -10,11 +10,11 @@ from mmdet.apis import inference_detector, init_detector
 from PIL import Image
 
 from aerodet import AerodetError, Detector, load_config
-from aerodet.drawing import annotate, palette
 from aerodet.evaluation.tables import Detections
 from aerodet.inference.sources import Frame
 from aerodet.inference.streams import read_ahead
 from aerodet.inference.writers import CsvWriter
+from aerodet.media.drawing import annotate, palette
 from helpers import cli, write
 
 

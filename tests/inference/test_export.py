@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from aerodet import AerodetError, Detector
-from aerodet.engine.checkpoint import read_checkpoint, write_checkpoint
 from aerodet.engine.jobs import train
 from aerodet.extras import require
 from aerodet.inference import export
 from aerodet.inference.evaluate import read_test_split
-from aerodet.inference.runtimes import load_runtime
+from aerodet.inference.loading import load_runtime
+from aerodet.weights.checkpoint import read_checkpoint, write_checkpoint
 from helpers import TINY, cli, python, write
 
 NAMES = {"onnx": "model.onnx", "openvino": "model.xml"}

@@ -6,10 +6,10 @@ from mmcv.cnn import ConvModule
 from torch.testing import assert_close
 
 import plain
-from aerodet.engine.folding import fold_norms
+from aerodet.accel import lean_conv
+from aerodet.accel.folding import fold_norms
 from aerodet.engine.jobs import train
 from aerodet.models import MFEA, RFAConv
-from aerodet.models.layers import lean_conv
 from helpers import TINY, model_of, randomise_norms
 
 NANOS = ["ptcdet_n_visdrone", "cpdd_n_visdrone", "aerodet_n_visdrone"]

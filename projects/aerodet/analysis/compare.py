@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from aerodet.analysis.models import distinct_names, paired_configs
-from aerodet.datasets.cache import read_record_image
+from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Record, Split, evenly_spread
-from aerodet.drawing import panel_of, side_by_side, titled, with_kinds
 from aerodet.errors import AerodetError
 from aerodet.evaluation.breakdown import judge
 from aerodet.evaluation.protocols import get_protocol
 from aerodet.evaluation.report import table
 from aerodet.evaluation.tables import Detections
-from aerodet.images import write_image
 from aerodet.inference.detector import Detector
 from aerodet.inference.evaluate import read_test_split
+from aerodet.media.drawing import panel_of, side_by_side, titled, with_kinds
+from aerodet.media.images import write_image
 from aerodet.ops.box_forms import to_corners
 
 COLOURS: dict[str, tuple[int, ...]] = {

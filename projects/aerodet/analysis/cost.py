@@ -17,12 +17,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
+from aerodet.accel.folding import fold_norms
 from aerodet.allocator import reuse_freed_memory
-from aerodet.engine.folding import fold_norms
 from aerodet.evaluation.report import table
-from aerodet.images import require_network_size
-from aerodet.inference.rebuild import build_model
 from aerodet.inference.torch_runtime import blank_samples, move_to
+from aerodet.media.images import require_network_size
+from aerodet.weights.rebuild import build_model
 
 Shape = tuple[int, int]  # height and width
 

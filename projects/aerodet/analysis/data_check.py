@@ -93,7 +93,7 @@ class DataReport:
         return "\n".join(lines if self.problems else [*lines, "No problems found."])
 
     def plot(self, path: Path) -> None:
-        from aerodet.figures import chart
+        from aerodet.media.figures import chart
 
         labels = dict(xlabel=f"√(width × height) in pixels at image size {self.size}", ylabel="objects")
         with chart(path, title=f"Object sizes in {self.layout.root.absolute().name}", **labels) as axes:

@@ -8,13 +8,13 @@ from mmengine.registry import DefaultScope
 from mmyolo.registry import DATASETS
 
 from aerodet.config import apply_settings, read_config
-from aerodet.datasets.cache import read_record_image
 from aerodet.datasets.layout import reading_once
+from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Kind, evenly_spread
 from aerodet.datasets.sampler import Ticket
-from aerodet.drawing import annotate
 from aerodet.engine.own_data import fit_to_data
-from aerodet.images import write_image
+from aerodet.media.drawing import annotate
+from aerodet.media.images import write_image
 
 
 def show(config: str, out: Path, count: int, split: str | None, options: dict[str, Any]) -> int:

@@ -14,10 +14,11 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from aerodet.drawing import panel_of, side_by_side, titled
 from aerodet.errors import AerodetError
-from aerodet.images import network_input, require_network_size
-from aerodet.inference.torch_runtime import blank_samples, load_checkpoint, normalise
+from aerodet.inference.checkpoint_runtime import load_checkpoint
+from aerodet.inference.torch_runtime import blank_samples, normalise
+from aerodet.media.drawing import panel_of, side_by_side, titled
+from aerodet.media.images import network_input, require_network_size
 from aerodet.trees import listed
 
 FALLBACK = 5  # detections to explain where none reaches the threshold

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
     from aerodet.analysis.heatmap import Explainer, picture
     from aerodet.analysis.models import distinct_names, paired_configs
-    from aerodet.images import read_image, write_image
+    from aerodet.media.images import read_image, write_image
 
     classes = [name for each in args.classes for name in each.split(",")]
     explainers = [

@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> None:
     from aerodet.analysis.cost import as_text, profile
     from aerodet.config import load_config
     from aerodet.evaluation.report import to_json
-    from aerodet.inference.info import network_size
+    from aerodet.spec.model import network_size
 
     with contextlib.redirect_stdout(sys.stderr):  # MMEngine logs to stdout
         cfg = load_config(

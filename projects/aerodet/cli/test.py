@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aerodet.inference.runtimes import is_exported
+    from aerodet.inference.loading import is_exported
 
     options = run_options(
         args, split=args.split, protocols=args.protocol, submission=args.submission, tile=args.tile

@@ -9,17 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Record
-from aerodet.errors import AerodetError
-from aerodet.images import fit, fitted_size, read_image
-
-
-def read_record_image(record: Record) -> np.ndarray:
-    image = read_image(record.path)
-    if image.shape[:2] != (record.height, record.width):
-        sizes = f"{image.shape[1]}×{image.shape[0]}, but its labels are for {record.width}×{record.height}"
-        raise AerodetError(f"{record.path}: is {sizes}")
-    return image
+from aerodet.media.images import fit, fitted_size
 
 
 def _affordable(limit: int, sharers: int) -> int:

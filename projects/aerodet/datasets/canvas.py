@@ -6,7 +6,7 @@ from mmdet.structures.bbox import HorizontalBoxes
 
 from aerodet.datasets.cache import ImageCache
 from aerodet.datasets.records import Kind
-from aerodet.images import PAD_VALUE
+from aerodet.media.images import PAD_VALUE
 
 
 class Canvas:

@@ -8,7 +8,7 @@ from mmyolo.registry import TRANSFORMS
 
 from aerodet.datasets.cache import ImageCache
 from aerodet.datasets.canvas import Canvas
-from aerodet.images import SIZE_DIVISOR
+from aerodet.media.images import SIZE_DIVISOR
 
 _OVERHANG = 8  # pixels of padding that a window may show, as frames do at test time
 

@@ -14,7 +14,7 @@ from aerodet.datasets.cache import ImageCache
 from aerodet.datasets.records import Kind, Record
 from aerodet.datasets.sampler import Ticket
 from aerodet.datasets.source import Source
-from aerodet.drawing import palette
+from aerodet.media.drawing import palette
 
 
 @DATASETS.register_module()
@@ -35,8 +35,8 @@ class AerialDataset(BaseDetDataset):
 
     def load_data_list(self) -> list[dict]:
         split = self.source.read(Path(self.data_root), self._metainfo.get("classes"), self.test_mode)
-        self.origin, self.dealt, self.summary = split.source, split.dealt, split.summary()
-        self._metainfo.update(classes=split.classes, labelled=split.labelled, dealt_from=split.dealt_from)
+        self.origin, self.dealt, self.summary = split.source, split.made_by, split.summary()
+        self._metainfo.update(classes=split.classes, labelled=split.labelled)
         for line in (*self.summary, *map(str, split.problems)):
             print_log(line, "current", logging.INFO)
         return [dict(img_id=index, record=record) for index, record in enumerate(split.records)]

@@ -1,21 +1,16 @@
-"""What a data folder holds: its format and splits, and seeded splits where it has none."""
+"""What a data folder holds: its format and splits."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate
 from pathlib import Path
 
 from aerodet.datasets.formats import coco, visdrone, voc, widerperson, yolo
 from aerodet.datasets.formats.common import Reader, subfolders
-from aerodet.datasets.records import Record, Split, join
 from aerodet.errors import AerodetError
 
 FORMATS = dict(visdrone=visdrone, coco=coco, voc=voc, yolo=yolo, widerperson=widerperson)
-HOLD_OUT = (8, 2)
-_MARKS = 64
 _memo: dict | None = None
 
 
@@ -39,50 +34,6 @@ class Layout:
         return next((name for name in ("train", "trainval") if name in self.readers), None) or (
             "all" if self.splits == ["all"] else None
         )
-
-    def read(self, split: str, resplit: Sequence[float] | None = None, seed: int = 0) -> Split:
-        """`resplit` pools all labelled images, and deals them into train, val and test in those proportions."""
-        if resplit:
-            parts = [self.readers[name]() for name in (["all"] if "all" in self.readers else self.splits)]
-            return deal(join([part for part in parts if part.labelled], self.root), split, resplit, seed)
-        if self.pool and split in ("train", "val"):
-            if split == "val" and "val" in self.readers:  # beside trainval, which includes it
-                raise AerodetError(f"{self.root}: has val and trainval splits, but no train split")
-            return deal(self.readers[self.pool](), split, HOLD_OUT, seed)
-        if split not in self.readers:
-            raise AerodetError(f"{self.root}: has no {split} split, only {', '.join(self.splits)}")
-        return self.readers[split]()
-
-
-def lot(record: Record, seed: int) -> str:
-    """An image's place in the shuffle. Training takes the lowest."""
-    return hashlib.sha256(f"{seed}/{record.name}".encode()).hexdigest()
-
-
-def marks(pool: Split) -> set[str]:
-    """One for each image, by which the pool is recognised after it has moved, grown or shrunk."""
-    texts = (
-        f"{record.name} {record.width} {record.height}".encode() + record.boxes.tobytes()
-        for record in pool.records
-    )
-    return {hashlib.sha256(text).hexdigest()[:12] for text in texts}
-
-
-def deal(pool: Split, split: str, shares: Sequence[float], seed: int) -> Split:
-    """One part of a shuffle that depends on the seed and the images' names alone."""
-    names = ("train", "val", "test")[: len(shares)]
-    if split not in names:
-        raise AerodetError(f"{pool.source}: a {':'.join(map(str, shares))} split has no {split} part")
-    count = len(pool.records)
-    order = sorted(range(count), key=lambda index: lot(pool.records[index], seed))
-    bounds = [0, *accumulate(int(count * share // sum(shares)) for share in shares[:-1]), count]
-    chosen = sorted(order[bounds[names.index(split)] : bounds[names.index(split) + 1]])
-    if not chosen and not any(problem.error for problem in pool.problems):
-        raise AerodetError(f"{pool.source}: {count} images are too few to make a {split} split from")
-    dealt = f"{split} part of a {':'.join(map(str, shares))} split by seed {seed}"
-    last_trained = lot(pool.records[order[bounds[1] - 1]], seed) if bounds[1] else "0"
-    origin = " ".join([pool.fingerprint(), last_trained, *sorted(marks(pool))[:_MARKS]])
-    return replace(pool, records=[pool.records[index] for index in chosen], dealt=dealt, dealt_from=origin)
 
 
 def _layouts(root: Path, format: str | None) -> list[Layout]:

@@ -1,6 +1,5 @@
 """What every reader yields."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from aerodet.errors import AerodetError
+from aerodet.media.pixels import PixelRules
 from aerodet.ops.box_forms import to_corners
 
 NO_CLASS = -1
@@ -39,6 +39,8 @@ class Record:
     kinds: np.ndarray
     areas: np.ndarray | None = None  # where the file states them
     id: int | str | None = None  # where the file states one
+    window: tuple[int, int, int, int] | None = None  # x1, y1, x2, y2, if the image is only a part of its file
+    pixel_rules: PixelRules = field(default_factory=PixelRules)
 
     def select(self, keep: np.ndarray) -> "Record":
         areas = None if self.areas is None else self.areas[keep]
@@ -106,14 +108,10 @@ class Split:
     problems: list[Problem] = field(default_factory=list)
     labelled: bool = True
     category_ids: dict | None = None  # a COCO file's own ids, to labels
-    dealt: str | None = None  # how it was made, if by seed
-    dealt_from: str | None = None  # and from what: the pool's fingerprint, the last training lot, and some marks
-
-    def fingerprint(self) -> str:
-        return hashlib.sha256("\n".join(sorted(record.name for record in self.records)).encode()).hexdigest()
+    made_by: str | None = None  # how aerodet chose its images, where the folder does not say
 
     def summary(self) -> list[str]:
-        objects, part = sum(self.class_counts().values()), f" ({self.dealt})" if self.dealt else ""
+        objects, part = sum(self.class_counts().values()), f" ({self.made_by})" if self.made_by else ""
         heading = f"{self.source}{part}: {len(self.records):,} images, {objects:,} objects"
         return [heading, *(f"  {line}" for line in summarise(self.problems))]
 

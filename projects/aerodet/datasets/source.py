@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from itertools import zip_longest
 from pathlib import Path
 
+from aerodet.datasets import splits
 from aerodet.datasets.formats import coco
-from aerodet.datasets.layout import Layout, deal, discover, lot, marks
+from aerodet.datasets.layout import Layout, discover
 from aerodet.datasets.records import Split, join, raise_errors
+from aerodet.datasets.splits import deal, lot, marks, read_split
 from aerodet.errors import AerodetError
 from aerodet.trees import listed
 
@@ -48,14 +50,14 @@ class Source:
         records = [record for record in split.records if lot(record, self.split_seed) > self.after_lot]
         if not records:
             raise AerodetError(f"{split.source}: has none of the images that training held out")
-        return replace(split, records=records, dealt="images that training cannot have seen")
+        return replace(split, records=records, made_by="images that training cannot have seen")
 
     def read_all_classes(self, root: Path) -> Split:
         if not self.has_files(root):
             layout = discover(root, self.format)
             if self.whole and self.split in layout.readers:
                 return self._after_lot(layout.readers[self.split]())
-            return layout.read(self.split, self.resplit, self.split_seed)
+            return read_split(layout, self.split, self.resplit, self.split_seed)
         places = zip_longest(listed(self.ann_file), [root / name for name in listed(self.data_prefix.get("img"))])
         parts = [coco.read(root / file, root, folder) for file, folder in places]
         split = join(parts, root) if len(parts) > 1 else parts[0]
@@ -84,7 +86,9 @@ def unseen_split(layout: Layout, dealt_from: str | None, asked: str | None = Non
     if name is None:
         return {}
     pool, (fingerprint, *rest) = layout.readers[name](), (dealt_from or "").split(" ")
-    if pool.fingerprint() == fingerprint or (fingerprint and not rest and layout.pool):  # or no marks to tell by
+    if splits.fingerprint(pool) == fingerprint or (
+        fingerprint and not rest and layout.pool
+    ):  # or no marks to tell by
         return {}
     if rest and not marks(pool).isdisjoint(rest[1:]):
         return dict(split=name, whole=True, after_lot=rest[0]) if asked in (None, "val") else {}

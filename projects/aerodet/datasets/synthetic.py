@@ -7,7 +7,7 @@ import numpy as np
 
 from aerodet.datasets.formats.visdrone import CLASSES as VISDRONE_CLASSES
 from aerodet.files import write_text
-from aerodet.images import write_image
+from aerodet.media.images import write_image
 
 CLASSES = ("pedestrian", "car", "truck")
 _LENGTH_AND_WIDTH = {"pedestrian": ((8, 11), (7, 9)), "car": ((16, 22), (9, 12)), "truck": ((30, 40), (12, 15))}

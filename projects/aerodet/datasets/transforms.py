@@ -4,9 +4,10 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmyolo.registry import TRANSFORMS
 
-from aerodet.datasets.cache import ImageCache, read_record_image
+from aerodet.datasets.cache import ImageCache
 from aerodet.datasets.canvas import Canvas
-from aerodet.images import SIZE_DIVISOR, network_input, read_image
+from aerodet.datasets.record_images import read_record_image
+from aerodet.media.images import SIZE_DIVISOR, network_input, read_image
 
 
 @TRANSFORMS.register_module()

@@ -8,9 +8,9 @@ from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 
-from aerodet.engine.checkpoint import read_checkpoint
 from aerodet.engine.run_folder import BEST, LAST
 from aerodet.files import write_text
+from aerodet.weights.checkpoint import read_checkpoint
 
 MAX_SAVING_SHARE = 0.05
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from mmengine.config import Config
 
-from aerodet.engine.checkpoint import plain
 from aerodet.errors import AerodetError
+from aerodet.weights.checkpoint import plain
 
 _LENGTH = ("epochs", "minutes", "train_cfg.max_epochs", "train_cfg.minutes")
 _DEEP_NAMES = dict(image_size="size", classes="metainfo", data_format="format")

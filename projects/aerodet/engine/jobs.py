@@ -14,13 +14,13 @@ from aerodet.compat.distributed import start_process_group
 from aerodet.config import SETTINGS, apply_settings, read_config
 from aerodet.datasets.layout import reading_once
 from aerodet.datasets.source import unseen_split
-from aerodet.engine.checkpoint import class_names, read_checkpoint
 from aerodet.engine.inherit import inherit_settings, require_same_recipe, saved_settings
 from aerodet.engine.own_data import fit_to_data
 from aerodet.engine.ranks import on_main_rank
 from aerodet.engine.run_folder import default_folder, latest_checkpoint
 from aerodet.errors import AerodetError
 from aerodet.files import output_folder
+from aerodet.weights.checkpoint import class_names, read_checkpoint
 
 
 def _read(config: str | Path, options: dict[str, Any]) -> Config:

@@ -7,7 +7,7 @@ import torch
 from mmyolo.registry import OPTIMIZERS
 from torch import Tensor
 
-from aerodet.ops.precision import has_fast_bfloat16
+from aerodet.accel.devices import has_fast_bfloat16
 
 _QUINTIC, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
 _MIN_SIDE = 16  # thinner matrices, such as class outputs and depthwise kernels, are left to AdamW

@@ -11,8 +11,8 @@ from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from mmyolo.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIMIZERS
 from torch import Tensor, nn
 
+from aerodet.accel.devices import has_fast_bfloat16
 from aerodet.errors import AerodetError
-from aerodet.ops.precision import has_fast_bfloat16
 
 _FUSABLE = ("SGD", "Adam", "AdamW", "MuonAdamW")
 

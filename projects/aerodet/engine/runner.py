@@ -16,10 +16,18 @@ from mmyolo.registry import RUNNERS
 from torch import nn
 
 import aerodet
+from aerodet.accel.folding import fold_norms
 from aerodet.allocator import reuse_freed_memory
 from aerodet.compat.distributed import start_process_group, wrap_on_cpu
 from aerodet.config import apply_settings
-from aerodet.engine.checkpoint import (
+from aerodet.engine.loop import NAN_ADVICE
+from aerodet.engine.progress import say
+from aerodet.engine.ranks import on_main_rank
+from aerodet.engine.run_folder import claim, latest_checkpoint
+from aerodet.errors import AerodetError
+from aerodet.files import write_text
+from aerodet.ops.deform_conv import use_backend
+from aerodet.weights.checkpoint import (
     FORMAT_VERSION,
     class_names,
     plain,
@@ -27,15 +35,7 @@ from aerodet.engine.checkpoint import (
     require_fit,
     write_checkpoint,
 )
-from aerodet.engine.folding import fold_norms
-from aerodet.engine.loop import NAN_ADVICE
-from aerodet.engine.pretrained import load_pretrained
-from aerodet.engine.progress import say
-from aerodet.engine.ranks import on_main_rank
-from aerodet.engine.run_folder import claim, latest_checkpoint
-from aerodet.errors import AerodetError
-from aerodet.files import write_text
-from aerodet.ops.deform_conv import use_backend
+from aerodet.weights.pretrained import load_pretrained
 
 _NUMBERS = itertools.count()
 

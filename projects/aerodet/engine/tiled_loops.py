@@ -7,9 +7,9 @@ from mmengine.runner import TestLoop, ValLoop
 from mmengine.structures import InstanceData
 from mmyolo.registry import LOOPS
 
-from aerodet.datasets.cache import read_record_image
-from aerodet.inference.info import ModelInfo
+from aerodet.datasets.record_images import read_record_image
 from aerodet.inference.predictor import OVERLAP, Predictor
+from aerodet.spec.model import ModelSpec
 
 
 class _Tiled:
@@ -21,7 +21,7 @@ class _Tiled:
         from aerodet.inference.torch_runtime import TorchRuntime  # which imports this package
 
         super().__init__(*args, **kwargs)
-        info = ModelInfo.of_config(self.runner.cfg.to_dict(), [])
+        info = ModelSpec.of_config(self.runner.cfg.to_dict(), [])
         self.predictor = Predictor(
             TorchRuntime(self.runner.network, info), info.for_scoring, info.size, tile, overlap
         )

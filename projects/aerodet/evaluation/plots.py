@@ -12,7 +12,7 @@ from aerodet.evaluation.curves import RECALL_STEPS, SCORE_STEPS, sampled_precisi
 from aerodet.evaluation.protocols import get_protocol
 from aerodet.evaluation.scoring import Evaluation
 from aerodet.evaluation.tables import Detections
-from aerodet.figures import chart
+from aerodet.media.figures import chart
 
 _MAX_NAMED = 20
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from aerodet.datasets.formats import coco
 from aerodet.datasets.layout import discover
 from aerodet.datasets.records import Split, raise_errors
+from aerodet.datasets.splits import read_split
 from aerodet.errors import AerodetError
 
 
@@ -16,7 +17,7 @@ def read_truth(path: Path, split: str | None = None, format: str | None = None) 
         layout = discover(path, format)
         if split is None and len(layout.splits) > 1:
             raise AerodetError(f"{path}: holds the splits {', '.join(layout.splits)}; choose one with --split")
-        truth, format = layout.read(split) if split else layout.readers[layout.splits[0]](), layout.format
+        truth, format = read_split(layout, split) if split else layout.readers[layout.splits[0]](), layout.format
     raise_errors(truth.problems)
     if not truth.labelled:
         raise AerodetError(f"{truth.source}: has no labels to score against")

@@ -10,11 +10,11 @@ from tqdm import tqdm
 
 from aerodet.errors import AerodetError
 from aerodet.evaluation.tables import Detections
-from aerodet.images import image_size
 from aerodet.inference.detector import Detector
 from aerodet.inference.sources import Frame, frames, is_video
 from aerodet.inference.streams import batched, read_ahead
 from aerodet.inference.writers import RESULT_WRITERS, PictureWriter, Writer
+from aerodet.media.images import image_size
 
 _HUGE = 50_000_000  # pixels, above which only one image at a time is held
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from aerodet.allocator import reuse_freed_memory
 from aerodet.errors import AerodetError
-from aerodet.images import as_bgr, read_image
+from aerodet.inference.loading import load_runtime
 from aerodet.inference.predictor import OVERLAP, Predictor
-from aerodet.inference.runtimes import load_runtime
 from aerodet.inference.streams import batched, read_ahead
+from aerodet.media.images import as_bgr, read_image
 from aerodet.ops.nms import Found, Selection
 from aerodet.trees import listed
 

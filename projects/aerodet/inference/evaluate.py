@@ -6,20 +6,20 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from aerodet.datasets.cache import read_record_image
 from aerodet.datasets.layout import discover, reading_once
+from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Split
 from aerodet.datasets.source import Source, unseen_split
 from aerodet.evaluation.protocols import fitting_protocols
 from aerodet.evaluation.tables import Detections
-from aerodet.inference.info import ModelInfo
 from aerodet.inference.predictor import Predictor
 from aerodet.inference.streams import batched, read_ahead
+from aerodet.spec.model import ModelSpec
 
 
 @reading_once()
 def read_test_split(
-    info: ModelInfo, root: Path, split: str | None, format: str | None
+    info: ModelSpec, root: Path, split: str | None, format: str | None
 ) -> tuple[Split, Sequence[str]]:
     """The split that the model's config tests on, or its like in other data; and the protocols that fit it."""
     source, protocols = Source(**info.source), info.protocols

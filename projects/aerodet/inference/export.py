@@ -12,19 +12,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from aerodet.datasets.cache import read_record_image
 from aerodet.datasets.layout import discover
+from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Split, evenly_spread, raise_errors
+from aerodet.datasets.splits import read_split
 from aerodet.datasets.synthetic import draw_scene
 from aerodet.errors import AerodetError
 from aerodet.evaluation.scoring import score
 from aerodet.extras import require
-from aerodet.images import network_input
+from aerodet.inference.checkpoint_runtime import load_checkpoint
 from aerodet.inference.evaluate import detect_split, read_test_split
-from aerodet.inference.info import METADATA_KEY
+from aerodet.inference.loading import load_runtime
 from aerodet.inference.predictor import Predictor
-from aerodet.inference.runtimes import Runtime, load_runtime
-from aerodet.inference.torch_runtime import TorchRuntime, load_checkpoint, normalise
+from aerodet.inference.runtimes import Runtime
+from aerodet.inference.torch_runtime import TorchRuntime, normalise
+from aerodet.media.images import network_input
+from aerodet.spec.model import METADATA_KEY
 
 OPSET = 17
 BOX_TOLERANCE, SCORE_TOLERANCE, INT8_AP50_TOLERANCE = 0.05, 1e-3, 0.01
@@ -93,7 +96,9 @@ def _calibration_images(reference: Runtime, data: Path, format: str | None) -> l
     layout, info = discover(data, format), reference.info
     images: list[np.ndarray] = []
     split = (
-        layout.read("train") if layout.pool or "train" in layout.readers else layout.readers[layout.splits[0]]()
+        read_split(layout, "train")
+        if layout.pool or "train" in layout.readers
+        else layout.readers[layout.splits[0]]()
     )
     raise_errors(split.problems)
     for record in _spread(split, CALIBRATION_IMAGES).records:

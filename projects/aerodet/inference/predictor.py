@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from aerodet.errors import AerodetError
-from aerodet.images import SIZE_DIVISOR, network_input, require_network_size
 from aerodet.inference.runtimes import Runtime
 from aerodet.inference.tiles import merge, windows
+from aerodet.media.images import SIZE_DIVISOR, network_input, require_network_size
 from aerodet.ops.nms import Found, Selection, into_image, select
 
 OVERLAP = 0.2

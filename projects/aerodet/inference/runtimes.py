@@ -1,7 +1,6 @@
 """What runs a network. Only `torch_runtime` imports PyTorch."""
 
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,13 +8,13 @@ import numpy as np
 
 from aerodet.errors import AerodetError
 from aerodet.extras import require
-from aerodet.inference.info import METADATA_KEY, ModelInfo
+from aerodet.spec.model import METADATA_KEY, ModelSpec
 
 Candidates = tuple[np.ndarray, np.ndarray]  # boxes (N, 4) and class scores (N, classes)
 
 
 class Runtime(Protocol):
-    info: ModelInfo
+    info: ModelSpec
     pixels_per_batch: int
 
     def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
@@ -42,7 +41,7 @@ class OnnxRuntime:
             self.session = ort.InferenceSession(str(path), options, providers)
         except Exception as error:
             raise AerodetError(f"{path}: not an ONNX model that this ONNX Runtime can load") from error
-        self.info = ModelInfo.from_json(self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
+        self.info = ModelSpec.from_json(self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
         self.pixels_per_batch = GPU_PIXELS if gpu else CPU_PIXELS
 
     def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
@@ -62,7 +61,7 @@ class OpenVinoRuntime:
         except RuntimeError as error:
             raise AerodetError(f"{path}: not an OpenVINO model, or its .bin file is not beside it") from error
         stored = model.get_rt_info(METADATA_KEY).astype(str) if model.has_rt_info(METADATA_KEY) else None
-        self.info = ModelInfo.from_json(stored, path)
+        self.info = ModelSpec.from_json(stored, path)
         self.graph, self.for_any_shape = model, self._compile(model)
         self.uses: Counter = Counter()
         self.for_shape: dict[tuple[int, ...], Any] = {}
@@ -79,26 +78,3 @@ class OpenVinoRuntime:
             graph.reshape(list(images.shape))
             self.for_shape[images.shape] = self._compile(graph)
         return list(zip(*self.for_shape.get(images.shape, self.for_any_shape)(images).to_tuple()))
-
-
-def is_exported(model: str | Path) -> bool:
-    return Path(model).suffix.lower() in (".onnx", ".xml") or Path(model, "model.xml").is_file()
-
-
-def load_runtime(
-    model: str | Path, config: str | Path | None = None, device: str | None = None, half: bool = False
-) -> Runtime:
-    path = Path(model).expanduser()
-    if not is_exported(path):
-        if find_spec("torch") is None:
-            raise AerodetError(f"{path}: a checkpoint needs PyTorch and OpenMMLab; use an export, or install them")
-        from aerodet.inference.torch_runtime import load_checkpoint
-
-        return load_checkpoint(path, config, device, half)
-    if half:
-        raise AerodetError(f"{path}: half precision is for checkpoints; an export is made faster with --int8")
-    if not path.exists():
-        raise AerodetError(f"{path}: no such model file")
-    if path.suffix.lower() == ".onnx":
-        return OnnxRuntime(path, device)
-    return OpenVinoRuntime(path / "model.xml" if path.is_dir() else path, device)

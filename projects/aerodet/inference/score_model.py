@@ -13,14 +13,14 @@ from aerodet.evaluation.protocols import get_protocol
 from aerodet.evaluation.results import write_submission
 from aerodet.files import output_folder
 from aerodet.inference.evaluate import detect_split, read_test_split
-from aerodet.inference.info import ModelInfo
+from aerodet.inference.loading import load_runtime
 from aerodet.inference.predictor import Predictor
-from aerodet.inference.runtimes import load_runtime
+from aerodet.spec.model import ModelSpec
 
 _OWN_OPTIONS = ("data_root", "data_format", "image_size", "tile")
 
 
-def _with_config(info: ModelInfo, config: str, options: dict[str, Any]) -> tuple[ModelInfo, str]:
+def _with_config(info: ModelSpec, config: str, options: dict[str, Any]) -> tuple[ModelSpec, str]:
     """The config chooses the data and the scoring. The model's size and tiles stand unless it sets them."""
     from aerodet.config import apply_settings, read_config
 
@@ -28,7 +28,7 @@ def _with_config(info: ModelInfo, config: str, options: dict[str, Any]) -> tuple
     cfg.update(
         {key: value for key, value in dict(image_size=info.size, tile=info.tile).items() if cfg.get(key) is None}
     )
-    chosen = ModelInfo.of_config(apply_settings(cfg).to_dict(), info.classes, info.dealt_from)
+    chosen = ModelSpec.of_config(apply_settings(cfg).to_dict(), info.classes, info.dealt_from)
     return chosen, cfg.test_dataloader.dataset.data_root
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from aerodet.errors import AerodetError
 from aerodet.files import list_files
-from aerodet.images import IMAGE_SUFFIXES, read_image
+from aerodet.media.images import IMAGE_SUFFIXES, read_image
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".ts")
 OUTPUT_FOLDERS = ("pictures", "results")

@@ -2,23 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from mmdet.structures import DetDataSample
-from mmengine.model import revert_sync_batchnorm
 
-from aerodet.config import load_config
-from aerodet.engine.checkpoint import class_names, read_checkpoint, require_fit
-from aerodet.engine.folding import fold_norms
+from aerodet.accel.devices import has_fast_bfloat16
 from aerodet.errors import AerodetError
-from aerodet.inference.info import ModelInfo
-from aerodet.inference.rebuild import build_model, build_stored_model
 from aerodet.inference.runtimes import CPU_PIXELS, GPU_PIXELS, Candidates
-from aerodet.ops.precision import has_fast_bfloat16
-from aerodet.trees import walk
+from aerodet.spec.model import ModelSpec
 
 
 def normalise(model: Any, images: torch.Tensor) -> torch.Tensor:
@@ -45,7 +38,7 @@ def move_to(model: Any, device: str | None) -> torch.device:
 
 
 class TorchRuntime:
-    def __init__(self, model: Any, info: ModelInfo, half: bool = False) -> None:
+    def __init__(self, model: Any, info: ModelSpec, half: bool = False) -> None:
         self.model, self.info, self.device = model, info, next(model.parameters()).device
         self.pixels_per_batch = CPU_PIXELS if self.device.type == "cpu" else GPU_PIXELS
         self.has_yolov8_head = hasattr(getattr(model, "bbox_head", None), "candidates")
@@ -67,30 +60,3 @@ class TorchRuntime:
 
 def _by_class(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return (labels[:, None] == np.arange(labels.max(initial=0) + 1)) * scores[:, None]
-
-
-def _for_inference(model_cfg: dict) -> dict:
-    head = model_cfg.get("bbox_head", {})
-    if str(head.get("type")).rpartition(".")[2] == "YOLOv8Head":
-        model_cfg = {**model_cfg, "bbox_head": {**head, "type": "SparseYOLOv8Head"}}
-    return {**model_cfg, "train_cfg": None}
-
-
-def load_checkpoint(path: Path, config: str | Path | None, device: str | None, half: bool = False) -> TorchRuntime:
-    saved = read_checkpoint(path)
-    stored, names = saved["meta"].get("config_data"), class_names(saved)
-    if config is not None:
-        cfg = load_config(config, **({"classes": names} if names else {})).to_dict()
-        model = build_model(_for_inference(cfg["model"]))
-    elif isinstance(stored, dict) and "model" in stored:
-        cfg, model = stored, build_stored_model(_for_inference(stored["model"]), path)
-    else:
-        raise AerodetError(f"{path}: was not saved by aerodet; name its config with --config")
-    require_fit(model, saved, path)
-    model.load_state_dict(saved["state_dict"], strict=False)
-    model = fold_norms(revert_sync_batchnorm(model).eval()).requires_grad_(False)
-    move_to(model, device)
-    count = next(node["num_classes"] for node in walk(cfg["model"]) if "num_classes" in node)
-    classes = list(names or (f"class{index}" for index in range(count)))
-    dealt_from = saved["meta"].get("dataset_meta", {}).get("dealt_from")
-    return TorchRuntime(model, ModelInfo.of_config(stored or cfg, classes, dealt_from), half)

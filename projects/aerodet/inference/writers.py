@@ -11,13 +11,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from aerodet.drawing import annotate, annotate_in_place
 from aerodet.errors import AerodetError
 from aerodet.evaluation.results import visdrone_categories, visdrone_rows
 from aerodet.evaluation.tables import Detections
 from aerodet.files import atomic_path, atomic_write, spreadsheet_text, write_text
-from aerodet.images import write_image
 from aerodet.inference.sources import Frame
+from aerodet.media.drawing import annotate, annotate_in_place
+from aerodet.media.images import write_image
 from aerodet.ops.box_forms import to_corners
 
 

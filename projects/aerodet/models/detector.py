@@ -7,7 +7,7 @@ from mmyolo.models.detectors import YOLODetector
 from mmyolo.registry import MODELS
 from torch import Tensor
 
-from aerodet.models.layers.lean_conv import make_lean
+from aerodet.accel.lean_conv import make_lean
 
 
 @MODELS.register_module()

@@ -21,7 +21,7 @@ from aerodet.console import guarded
 from aerodet.engine.jobs import build_tester, train
 from aerodet.engine.run_folder import BEST, LAST
 from aerodet.evaluation.report import write_json
-from aerodet.inference.info import network_size
+from aerodet.spec.model import network_size
 
 
 class _Stopwatch(Hook):

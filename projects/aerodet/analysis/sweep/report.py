@@ -13,8 +13,8 @@ from aerodet.analysis.sweep.plan import Row, Study
 from aerodet.analysis.sweep.store import FORMAT_VERSION
 from aerodet.evaluation.protocols import get_protocol
 from aerodet.evaluation.report import write_json
-from aerodet.figures import chart
 from aerodet.files import write_text
+from aerodet.media.figures import chart
 
 Results = dict[str, list[dict]]  # by row, one for each seed
 _FIXED = ("parameters", "gflops")  # the same at every seed

@@ -14,7 +14,7 @@ from aerodet.datasets.formats.names import split_named
 from aerodet.datasets.records import NO_CLASS, Kind, Problem, Record, Split
 from aerodet.errors import AerodetError
 from aerodet.files import read_json
-from aerodet.images import image_size
+from aerodet.media.images import image_size
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_")
 _FLAGS = dict(iscrowd=Kind.CROWD, ignore=Kind.UNSURE, uncertain=Kind.UNSURE, logo=Kind.FLAWED)

@@ -11,7 +11,7 @@ from aerodet.datasets.formats.rows import report
 from aerodet.datasets.records import Kind, Problem, Record, Split
 from aerodet.errors import AerodetError
 from aerodet.files import list_files, read_text
-from aerodet.images import IMAGE_SUFFIXES, image_size, list_images
+from aerodet.media.images import IMAGE_SUFFIXES, image_size, list_images
 
 Reader = Callable[[], Split]
 # Fills a blank record's boxes from a label file, and returns the row that each box came from.

@@ -22,7 +22,7 @@ from aerodet.datasets.formats.common import (
 )
 from aerodet.datasets.formats.names import split_named
 from aerodet.datasets.records import Kind, Problem, Record, Split
-from aerodet.images import IMAGE_SUFFIXES
+from aerodet.media.images import IMAGE_SUFFIXES
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

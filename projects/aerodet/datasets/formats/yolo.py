@@ -14,7 +14,7 @@ from aerodet.datasets.formats.rows import read_rows, report
 from aerodet.datasets.records import Problem, Record, Split
 from aerodet.errors import AerodetError
 from aerodet.files import read_text
-from aerodet.images import list_images
+from aerodet.media.images import list_images
 
 
 def _parse(classes: int, path: Path, record: Record, problems: list[Problem]) -> np.ndarray:

@@ -6,8 +6,8 @@ from mmyolo.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from aerodet.accel.packed_conv import PackedConv, can_pack
 from aerodet.models.layers.defaults import NORM
-from aerodet.ops.packed_conv import PackedConv, can_pack
 
 
 class ChannelGate(nn.Module):

@@ -11,9 +11,9 @@ from mmyolo.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from aerodet.accel.packed_conv import PackedConv, can_pack
 from aerodet.models.layers.defaults import ACT, NORM
 from aerodet.ops.capture import is_compiling
-from aerodet.ops.packed_conv import PackedConv, can_pack
 
 _NORM_TENSORS = ("running_mean", "running_var", "weight", "bias")
 

@@ -25,11 +25,14 @@ def network_size(cfg: dict) -> int:
 
 
 @dataclass
-class ModelInfo:
+class ModelSpec:
     classes: list[str]
     size: int = 640
     tile: int | None = None  # if it was trained on crops
+    overlap: float = 0.2
     iou: float = 0.7
+    pixel_range: tuple[float, float] | None = None
+    bands: tuple[int, ...] | None = None
     # For scoring:
     test_conf: float = 0.001
     max_per_img: int = 500
@@ -39,7 +42,7 @@ class ModelInfo:
     dealt_from: str | None = None
 
     @classmethod
-    def of_config(cls, cfg: dict, classes: list[str], dealt_from: str | None = None) -> "ModelInfo":
+    def of_config(cls, cfg: dict, classes: list[str], dealt_from: str | None = None) -> "ModelSpec":
         nodes = list(walk([cfg.get(key) for key in ("test_dataloader", "test_evaluator", "test_cfg")]))
         typed, test_cfg = {node.get("type"): node for node in nodes}, cfg["model"]["test_cfg"]
         test_cfg = test_cfg.get("rcnn", test_cfg)  # of a two-stage detector
@@ -64,7 +67,7 @@ class ModelInfo:
         return json.dumps(dict(format_version=EXPORT_FORMAT_VERSION, **_FOR_READERS, **asdict(self)))
 
     @classmethod
-    def from_json(cls, text: str | None, path: Path) -> "ModelInfo":
+    def from_json(cls, text: str | None, path: Path) -> "ModelSpec":
         try:
             values = json.loads(text or "")
             if (version := values.pop("format_version")) != EXPORT_FORMAT_VERSION:

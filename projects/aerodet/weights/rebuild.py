@@ -14,7 +14,7 @@ import mmyolo.registry
 from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
 
-import aerodet.parts  # noqa: F401
+import aerodet.models  # noqa: F401
 from aerodet.errors import AerodetError
 from aerodet.trees import walk
 

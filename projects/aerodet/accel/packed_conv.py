@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from aerodet.accel.devices import has_fast_bfloat16
 from aerodet.ops.capture import is_capturing
-from aerodet.ops.precision import has_fast_bfloat16
 
 AVAILABLE = torch.__version__ >= "2.6" and hasattr(torch.ops.mkldnn, "_reorder_convolution_weight")
 

@@ -13,9 +13,9 @@ from urllib.parse import urlparse
 import torch
 from torch import Tensor, nn
 
-from aerodet.engine.checkpoint import class_names, read_checkpoint
 from aerodet.errors import AerodetError
 from aerodet.files import atomic_write
+from aerodet.weights.checkpoint import class_names, read_checkpoint
 
 MIN_SHARE = 0.25  # of a file's values that must find a place
 # These are numbered from the finest level, so adding P2 shifts them. The top-down layers count from P5.

@@ -9,9 +9,9 @@ import torch
 from torch import nn
 
 from aerodet.compat.safe_load import safe_load
-from aerodet.engine import ultralytics_file
 from aerodet.errors import AerodetError
 from aerodet.files import atomic_write
+from aerodet.weights import ultralytics_file
 
 FORMAT_VERSION = 1
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from aerodet.images import fit
+from aerodet.media.images import fit
 
 _MIN_LONG_SIDE, _MAX_PANEL_SIDE, _MAX_COPIED_SIDE = 1280, 2000, 7000
 _MAX_CAPTIONS = 25

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from aerodet.accel.lean_conv import LeanConvModule
+from aerodet.accel.packed_conv import PackedConv, can_pack
 from aerodet.models import MFEA, RFAConv
-from aerodet.models.layers.lean_conv import LeanConvModule
-from aerodet.ops.packed_conv import PackedConv, can_pack
 
 _ACTIVATIONS = {nn.SiLU: "swish", nn.ReLU: "relu", type(None): "none"}
 

@@ -1,0 +1,1 @@
+"""Faster forms of layers, and the one place that chooses among them by device."""

@@ -1,0 +1,1 @@
+"""What a run is: a config, a checkpoint, flags and data, decided once."""
