@@ -8,7 +8,7 @@ from aerodet.media.images import read_image
 
 
 def read_record_image(record: Record) -> np.ndarray:
-    image = read_image(record.path)
+    image = read_image(record.path, record.pixel_rules)
     if record.window:
         left, top, right, bottom = record.window
         image = np.ascontiguousarray(image[top:bottom, left:right])

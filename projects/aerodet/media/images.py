@@ -9,6 +9,7 @@ from PIL import Image
 
 from aerodet.errors import AerodetError
 from aerodet.files import atomic_write, list_files
+from aerodet.media.pixels import AUTOMATIC, PixelRules
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 PAD_VALUE = 114
@@ -25,7 +26,7 @@ def list_images(folder: Path) -> list[Path]:
     return list_files(folder, IMAGE_SUFFIXES)
 
 
-def read_image(path: str | Path) -> np.ndarray:
+def read_image(path: str | Path, rules: PixelRules = AUTOMATIC) -> np.ndarray:
     image_size(Path(path))  # refuses what is too large before decoding it
     # `imread` spares a huge file's bytes in memory, but would fill a cut JPEG with grey.
     if Path(path).stat().st_size > _HUGE_FILE and Path(path).suffix.lower() not in (".jpg", ".jpeg"):
@@ -62,14 +63,17 @@ def image_size(path: Path) -> tuple[int, int]:
     return (height, width) if turned else (width, height)
 
 
-def as_bgr(array: np.ndarray) -> np.ndarray:
-    """An 8- or 16-bit grey, BGR or BGRA array, as `read_image` would give it."""
+def as_bgr(array: np.ndarray, rules: PixelRules = AUTOMATIC) -> np.ndarray:
+    """A grey, BGR or BGRA array of integers or floats, as `read_image` would give it."""
     channels = array.shape[2] if array.ndim == 3 else int(array.ndim == 2)
-    if array.dtype not in (np.uint8, np.uint16) or channels not in (1, 3, 4) or not array.size:
+    if array.dtype.kind not in "uif" or channels not in (1, 3, 4) or not array.size:
         raise AerodetError(
-            f"an image must be uint8 or uint16, (H, W) or (H, W, 1, 3 or 4), not {array.dtype} {array.shape}"
+            f"an image must be integers or floats, (H, W) or (H, W, 1, 3 or 4), not {array.dtype} {array.shape}"
         )
-    image = (array >> 8).astype(np.uint8) if array.dtype == np.uint16 else array
+    image = array
+    if array.dtype != np.uint8 or rules.range:
+        low, high = rules.range or (float(array.min()), float(array.max()))
+        image = np.clip((array - low) * (255 / (high - low or 1)), 0, 255).round().astype(np.uint8)
     return (
         image
         if channels == 3
