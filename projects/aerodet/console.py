@@ -4,12 +4,16 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from aerodet.allocator import reuse_freed_memory
 from aerodet.errors import AerodetError
 
 
@@ -37,19 +41,48 @@ def _leave_quickly() -> None:
     gc.freeze()
 
 
+class Terminated(KeyboardInterrupt):
+    """SIGTERM arrived. It unwinds the program as Ctrl-C does, so that partial files are removed."""
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():  # only that one may set a handler
+        yield
+        return
+    process = os.getpid()
+
+    def stop(number: int, frame: object) -> None:
+        if os.getpid() != process:  # a forked worker, which has no files of its own
+            os._exit(128 + number)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the cleaning short
+        raise Terminated
+
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
+
+
 def guarded(job: Callable[[], int | None]) -> int:
     """Run `job`, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # class and file names may be in any script
     quiet_upstream()
+    reuse_freed_memory()
     sys.path.append(os.getcwd())  # for a config's `custom_imports`
     try:
-        return job() or 0
+        with _unwinding_on_sigterm():
+            return job() or 0
     except (AerodetError, OSError) as error:
         if os.environ.get("AERODET_DEBUG"):
             raise
         complain(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error)
         return 1
+    except Terminated:
+        complain("terminated")
+        return 128 + signal.SIGTERM
     except KeyboardInterrupt:
         complain("interrupted")
         return 130

@@ -2,23 +2,42 @@
 
 import glob
 import os
+import zlib
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import msgspec
 
 from aerodet.errors import AerodetError
 
+MAX_ROUTES = 64  # by which links may lead to one folder; nested links would multiply without end
+
 
 def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """In and below `folder`, in order, without hidden files and folders. `suffixes` are in lower case."""
+    """Return the files in and below `folder`, in order, without hidden files and folders.
+
+    `suffixes` are in lower case. Links are followed, and a loop of them is refused.
+    """
     found = []
+    routes = {os.fspath(folder): [folder.resolve()]} if os.path.isdir(folder) else {}  # real folders, top down
+    visits: Counter[Path] = Counter()
     for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        base = Path(parent)
+        base, route = Path(parent), routes.pop(parent)
+        for name in folders:
+            child, real = base / name, route[-1] / name
+            if child.is_symlink():
+                real = child.resolve()
+                if any(passed.is_relative_to(real) for passed in route):
+                    raise AerodetError(f"{child}: this link leads back to {real}, in a loop; remove it")
+            visits[real] += 1
+            if visits[real] > MAX_ROUTES:
+                raise AerodetError(f"{folder}: links lead to {real} by more than {MAX_ROUTES} routes; remove some")
+            routes[os.path.join(parent, name)] = [*route, real]
         found += [base / name for name in sorted(names) if name.lower().endswith(suffixes) and name[0] != "."]
     return found
 
@@ -54,32 +73,80 @@ def output_folder(chosen: Path | None, default: Path, data: str | Path | None, f
     return folder
 
 
+class Guard(Protocol):
+    """What `aerodet.outputs` puts over a claimed folder. All paths are absolute."""
+
+    def closeness(self, path: Path) -> int: ...
+    def check(self, path: Path) -> None: ...
+    def record(self, path: Path, content: Path, durable: bool = False) -> None: ...
+
+
+_guards: list[Guard] = []
+
+
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """A hidden name to write to. `path` keeps its old content until the new one is whole."""
+def guarding(guard: Guard) -> Iterator[None]:
+    """Have `guard` check and record the writes that it covers, in all threads."""
+    _guards.append(guard)
+    try:
+        yield
+    finally:
+        _guards.remove(guard)
+
+
+def guard_for(path: Path) -> Guard | None:
+    """Return the guard that covers the absolute `path` most closely, and of equals the latest."""
+    covering = [guard for guard in reversed(_guards) if guard.closeness(path)]
+    return max(covering, key=lambda guard: guard.closeness(path), default=None)
+
+
+def _partial_name(name: str) -> str:
+    encoded = os.fsencode(name)
+    if len(encoded) > 200:  # file systems allow 255 bytes
+        name = f"{zlib.crc32(encoded):08x}{name[-16:]}"
+    return f".{os.getpid()}.partial.{name}"
+
+
+@contextmanager
+def atomic_path(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Give a hidden name to write to. `path` keeps its old content until the new one is whole.
+
+    Within a claim of `aerodet.outputs`, a file that is not the job's own is refused, and the new one is recorded.
+    `durable` makes that record survive a power cut.
+    """
+    absolute = Path(os.path.abspath(path))
+    guard = guard_for(absolute)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    partial = path.with_name(_partial_name(path.name))
     try:
         yield partial
+        if guard:
+            guard.check(absolute)
+            guard.record(absolute, partial, durable)
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)  # a full disk names no file, and the hidden name means nothing to a user
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
 
 @contextmanager
 def atomic_write(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
-    """`durable` makes the file survive a power cut too."""
-    with atomic_path(path) as partial, partial.open("wb") as file:
+    """Like `atomic_path`, but give an open file. `durable` makes it survive a power cut too."""
+    with atomic_path(path, durable=durable) as partial, partial.open("wb") as file:
         yield file
         if durable:
             file.flush()
             os.fsync(file.fileno())
 
 
-def remove_partial_files(folder: Path) -> None:
-    """Delete what `atomic_write` left in a process that was killed."""
-    for name in glob.glob(".*.partial.*", root_dir=folder):
-        (folder / name).unlink()
+def remove_partial_files(folder: Path, of: Container[Path] | None = None) -> None:
+    """Delete what `atomic_path` left in `folder` when a process was killed: of all files, or only `of` these."""
+    for name in glob.glob(".[0-9]*.partial.*", root_dir=folder):
+        if of is None or folder / name.partition(".partial.")[2] in of:
+            (folder / name).unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
