@@ -8,7 +8,7 @@ STRIDES = (4, 8, 16, 32)
 def contend(args):
     import torch
 
-    from aerodet.models.assigners.task_aligned import Grid, SparseTaskAlignedAssigner, Truths
+    from aerodet.models.assigners.task_aligned import BatchTruths, Grid, SparseTaskAlignedAssigner
     from mosaics import batches
 
     rows = batches(args.data, 1, 8, densest_of=3)[0]["data_samples"]["bboxes_labels"]
@@ -23,7 +23,7 @@ def contend(args):
     dense = padded[..., :1], padded[..., 1:], (padded[..., 1:].sum(-1, keepdim=True) > 0).float()
     settings = dict(num_classes=10, topk=10, alpha=0.5, beta=6.0)
     if args.contender == "aerodet":
-        truths = Truths(rows[:, 0].long(), rows[:, 1].long(), rows[:, 2:])
+        truths = BatchTruths(rows[:, 0].long(), rows[:, 1].long(), rows[:, 2:])
         assign, inputs = SparseTaskAlignedAssigner(**settings).match, (boxes, scores, grid, truths)
     elif args.contender == "ultralytics":
         from ultralytics.utils.tal import TaskAlignedAssigner

@@ -1,6 +1,7 @@
 import json
 from itertools import pairwise
 
+import cv2
 import numpy as np
 import pytest
 
@@ -10,8 +11,9 @@ from aerodet.datasets.synthetic import write_scenes
 from aerodet.engine.jobs import train
 from aerodet.evaluation.breakdown import break_down
 from aerodet.evaluation.tables import Detections
+from aerodet.inference.predictor import Predictor
 from aerodet.inference.tiles import merge, windows
-from aerodet.ops.nms import Found
+from aerodet.ops.nms import Found, Selection
 from helpers import TINY, TINY_FLAGS, cli
 
 
@@ -88,3 +90,29 @@ def test_tiles_find_what_the_shrunken_frame_loses(trained, tmp_path):
 def test_a_model_trained_on_crops_detects_by_tiles(scenes, tmp_path):
     train("yolov8_n_visdrone", tmp_path, data_root=scenes, epochs=1, tile=64, **TINY)
     assert [Detector(tmp_path / "last.pth", tile=tile).predictor.tile for tile in (None, 0, 128)] == [64, 0, 128]
+
+
+class LeftHalfRuntime:
+    """Finds each white box that starts in the left half of what it is shown."""
+
+    pixels_per_batch = 3 * 128 * 128
+
+    def __call__(self, images, conf):
+        found = []
+        for image in images:
+            stats = cv2.connectedComponentsWithStats((image[..., 0] == 255).astype(np.uint8))[2][1:]
+            boxes = np.array([(x, y, x + w, y + h) for x, y, w, h, _ in stats if x < 60], np.float32)
+            found.append((boxes, 0.9 - boxes[:, :1] / 200))
+        return found
+
+
+def test_mirroring_unites_both_views_under_the_same_rules():
+    image = np.zeros((50, 128, 3), np.uint8)
+    boxes = [(100, 30, 124, 40), (10, 5, 20, 25), (55, 10, 75, 20)]  # seen mirrored, plainly, and both ways
+    for x1, y1, x2, y2 in boxes:
+        image[y1:y2, x1:x2] = 255
+    for limit in (None, 2):
+        predictor = Predictor(LeftHalfRuntime(), Selection(0.1, 0.5, limit=limit), 128, mirror=True)
+        for found in predictor([image, image]):
+            assert found.boxes.tolist() == [list(box) for box in boxes[:limit]]
+            assert found.scores == pytest.approx([0.88, 0.85, 0.635][:limit])

@@ -70,12 +70,12 @@ def test_the_grid_lists_exactly_the_points_inside():
 def test_3000_boxes_an_image_take_little_memory():
     megabytes = python("""
 import resource, torch
-from aerodet.models.assigners.task_aligned import Grid, SparseTaskAlignedAssigner, Truths
+from aerodet.models.assigners.task_aligned import Grid, SparseTaskAlignedAssigner, BatchTruths
 grid = Grid([(640 // s,) * 2 for s in (4, 8, 16, 32)], (4, 8, 16, 32), "cpu")
 centres, _ = grid.locate(torch.arange(34000))
 pred, scores = torch.cat([centres - 20, centres + 20], 1).repeat(4, 1, 1), torch.rand(4, 34000, 10)
 corner = torch.rand(12000, 2) * 560
-truths = Truths(torch.arange(12000) // 3000, torch.randint(10, (12000,)), torch.cat([corner, corner + 80], 1))
+truths = BatchTruths(torch.arange(12000) // 3000, torch.randint(10, (12000,)), torch.cat([corner, corner + 80], 1))
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 assert len(SparseTaskAlignedAssigner(10).match(pred, scores, grid, truths).slots) > 12000
 print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)

@@ -4,6 +4,7 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch.testing import assert_close
 
+from aerodet.models.heads.points import points_above
 from helpers import model_of, randomise_norms, training_batch
 
 STOCK = {
@@ -71,7 +72,7 @@ def test_candidates_are_the_dense_outputs_above_the_threshold(share, monkeypatch
     feats = [torch.randn(2, 8 * stride, 64 // stride, 96 // stride) / 5 for stride in (4, 8, 16, 32)]
     boxes, scores = head.dense(feats)
     conf = scores.amax(-1).quantile(0.5, interpolation="midpoint").item()
-    for got, all_boxes, all_scores in zip(head.candidates(feats, conf), boxes, scores, strict=True):
+    for got, all_boxes, all_scores in zip(points_above(head, feats, conf).by_image(2), boxes, scores, strict=True):
         keep = all_scores.amax(1) > conf
         assert_close(
             [torch.from_numpy(each) for each in got], [all_boxes[keep], all_scores[keep]], atol=1e-3, rtol=1e-4

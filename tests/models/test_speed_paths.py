@@ -10,6 +10,7 @@ from aerodet.accel import lean_conv
 from aerodet.accel.folding import fold_norms
 from aerodet.engine.jobs import train
 from aerodet.models import MFEA, RFAConv
+from aerodet.models.heads.points import points_above
 from helpers import TINY, model_of, randomise_norms
 
 NANOS = ["ptcdet_n_visdrone", "cpdd_n_visdrone", "aerodet_n_visdrone"]
@@ -47,7 +48,7 @@ def test_folding_and_the_sparse_branch_change_no_output(config):
     boxes, scores = model.bbox_head.dense(model.extract_feat(images))
     conf = scores.amax(-1).flatten().topk(21).values[-2:].mean().item()
     fold_norms(model)
-    for image, found in enumerate(model.bbox_head.candidates(model.extract_feat(images), conf)):
+    for image, found in enumerate(points_above(model.bbox_head, model.extract_feat(images), conf).by_image(2)):
         keep = scores[image].amax(-1) > conf
         assert_close(
             list(map(torch.from_numpy, found)), [boxes[image, keep], scores[image, keep]], atol=1e-3, rtol=1e-3

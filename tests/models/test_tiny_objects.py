@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from aerodet.models import SparseTaskAlignedAssigner, TinyObjectAssigner
-from aerodet.models.assigners.task_aligned import Truths
+from aerodet.models.assigners.task_aligned import BatchTruths
 from aerodet.ops.boxes import wasserstein_similarity
 from aerodet.ops.grid import Grid
 from helpers import model_of, random_boxes, training_batch
@@ -24,7 +24,7 @@ def test_every_separate_object_gets_a_positive(seed):
     grid = Grid([(16, 24), (8, 12)], [4, 8], torch.device("cpu"))
     cells = torch.cartesian_prod(torch.arange(6), torch.arange(4)).repeat(2, 1) * 16 + 4
     boxes = random_boxes(48, 8, 8, 0.5, 3) + cells.repeat(1, 2)
-    truths = Truths(torch.arange(48) // 24, torch.zeros(48, dtype=torch.long), boxes)
+    truths = BatchTruths(torch.arange(48) // 24, torch.zeros(48, dtype=torch.long), boxes)
     centres, strides = grid.locate(torch.arange(480))
     guess = torch.cat([centres - strides, centres + strides], 1).expand(2, -1, -1), torch.full((2, 480, 1), 0.01)
     found = TinyObjectAssigner().match(*guess, grid, truths)
@@ -43,7 +43,9 @@ def test_an_ignored_region_has_no_gradient_but_at_its_objects():
     head = model_of("aerodet_n_visdrone", **{"model.bbox_head.ignore_regions": True}).bbox_head
     grid = Grid([(16, 24), (8, 12), (4, 6)], [4, 8, 16], torch.device("cpu"))
     logits, sides = torch.randn(2, 504, 10, requires_grad=True), -torch.arange(16.0).repeat(2, 504, 4)
-    truths = Truths(torch.tensor([1, 1]), torch.tensor([-1, 3]), torch.tensor([[0.0, 0, 48, 32], [8, 8, 16, 16]]))
+    truths = BatchTruths(
+        torch.tensor([1, 1]), torch.tensor([-1, 3]), torch.tensor([[0.0, 0, 48, 32], [8, 8, 16, 16]])
+    )
     (grad,) = torch.autograd.grad(head._loss(logits, sides, grid, truths)["loss_cls"], logits)
     x, y = grid.locate(torch.arange(504))[0].T
     counted = ~((x < 48) & (y < 32)) | ((x > 8) & (x < 16) & (y > 8) & (y < 16))

@@ -7,7 +7,9 @@ from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from aerodet.accel.stock import is_stock
 from aerodet.ops.capture import is_capturing
+from aerodet.ops.device_forms import forms_for
 
 RECOMPUTE_FROM = 1 << 20  # values in a map. Smaller ones take little memory, and recomputing costs time.
 
@@ -38,11 +40,13 @@ class LeanConvModule(ConvModule):
 
     def forward(self, x: Tensor, activate: bool = True, norm: bool = True) -> Tensor:
         layer = self.norm
-        if not (activate and norm and layer.training and torch.is_grad_enabled()):
+        if not (
+            activate and norm and layer.training and torch.is_grad_enabled() and is_stock(self.activate, nn.SiLU)
+        ):
             return super().forward(x, activate, norm)
         x = self.conv(x)
-        plain = is_capturing() or type(layer) is not nn.BatchNorm2d or layer.momentum is None
-        if plain or x.device.type != "cpu" or x.numel() < RECOMPUTE_FROM:
+        plain = is_capturing() or not is_stock(layer, nn.BatchNorm2d) or layer.momentum is None
+        if plain or not forms_for(x.device).recompute_norms or x.numel() < RECOMPUTE_FROM:
             return F.silu(layer(x))  # in place, autograd would first copy the map
         layer.num_batches_tracked.add_(1)
         return _NormSiLU.apply(x, layer.weight, layer.bias, layer)

@@ -1,5 +1,6 @@
 """A fixed convolution and what follows it as one oneDNN call, for inference on a CPU."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from aerodet.accel.devices import has_fast_bfloat16
 from aerodet.ops.capture import is_capturing
+from aerodet.ops.device_forms import forms_for
 
 AVAILABLE = torch.__version__ >= "2.6" and hasattr(torch.ops.mkldnn, "_reorder_convolution_weight")
 
@@ -18,7 +20,17 @@ def _working_type(x: Tensor) -> torch.dtype:
 def can_pack(x: Tensor) -> bool:
     if not AVAILABLE or torch.is_grad_enabled() or is_capturing() or x.device.type != "cpu" or not len(x):
         return False
+    if not forms_for(x.device).packed_convolutions:
+        return False
     return (dtype := _working_type(x)) == torch.float32 or (dtype == torch.bfloat16 and has_fast_bfloat16("cpu"))
+
+
+class Packable(ABC):
+    """A layer that makes `PackedConv`s of its own."""
+
+    @abstractmethod
+    def pack(self) -> None:
+        """Called by `fold_norms`, once the norms are folded and the weights are final."""
 
 
 class PackedConv:

@@ -25,8 +25,9 @@ from aerodet.inference.evaluate import detect_split, read_test_split
 from aerodet.inference.loading import load_runtime
 from aerodet.inference.predictor import Predictor
 from aerodet.inference.runtimes import Runtime
-from aerodet.inference.torch_runtime import TorchRuntime, normalise
+from aerodet.inference.torch_runtime import TorchRuntime, normalise, own_prediction
 from aerodet.media.images import network_input
+from aerodet.models.heads.points import all_points
 from aerodet.spec.model import METADATA_KEY
 
 OPSET = 17
@@ -42,7 +43,7 @@ class _Graph(nn.Module):
         self.model = model
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return self.model.bbox_head.dense(self.model.extract_feat(normalise(self.model, images)))
+        return all_points(self.model.bbox_head, self.model.extract_feat(normalise(self.model, images)))
 
 
 def _trace(model: Any) -> bytes:
@@ -162,8 +163,11 @@ def export(
     for module, extra in (("onnx", format), (library, format), *[("nncf", "int8")] * bool(int8_data)):
         require(module, extra)
     reference, images = load_checkpoint(checkpoint, config, "cpu"), []
-    if not reference.has_yolov8_head:
-        raise AerodetError(f"{checkpoint}: only a model with a YOLOv8 head can be exported")
+    if own := own_prediction(reference.model):
+        raise AerodetError(
+            f"{checkpoint}: cannot be exported, because {own} makes its detections. An export holds the points of "
+            "a YOLOv8 head, which plain NMS follows."
+        )
     if int8_data:
         split, protocols = read_test_split(reference.info, int8_data, None, data_format)
         images = _calibration_images(reference, int8_data, data_format)

@@ -1,5 +1,6 @@
 """What runs a network. Only `torch_runtime` imports PyTorch."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from pathlib import Path
 from typing import Any, Protocol
@@ -8,6 +9,7 @@ import numpy as np
 
 from aerodet.errors import AerodetError
 from aerodet.extras import require
+from aerodet.ops.nms import Found, Selection
 from aerodet.spec.model import METADATA_KEY, ModelSpec
 
 Candidates = tuple[np.ndarray, np.ndarray]  # boxes (N, 4) and class scores (N, classes)
@@ -19,6 +21,14 @@ class Runtime(Protocol):
 
     def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
         """For each of the (B, H, W, 3) BGR `images`, at least the points with a score above `conf`."""
+
+
+class SelectingRuntime(ABC):
+    """A runtime that suppresses boxes itself, where they are, rather than hand over every candidate."""
+
+    @abstractmethod
+    def select(self, images: np.ndarray, rules: Selection) -> list[Found]:
+        """The detections in each of the (B, H, W, 3) BGR `images`, in its pixels."""
 
 
 CPU_PIXELS, GPU_PIXELS = 640 * 640, 16 * 640 * 640  # a CPU is fastest while a batch fits its caches

@@ -25,7 +25,9 @@ def windows(width: int, height: int, tile: int, overlap: float) -> np.ndarray:
         count = max(math.ceil((side - tile) / (tile * (1 - overlap))), 0) + 1
         starts.append(np.linspace(0, max(side - tile, 0), count).round().astype(int).tolist())
     tiles = [(x, y, min(x + tile, width), min(y + tile, height)) for y in starts[1] for x in starts[0]]
-    return np.array(tiles + [(0, 0, width, height)] * (len(tiles) > 1))
+    if len(tiles) > 1:
+        tiles.append((0, 0, width, height))
+    return np.array(tiles)
 
 
 def _neighbours(found: Found) -> tuple[np.ndarray, np.ndarray]:

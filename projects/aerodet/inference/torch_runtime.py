@@ -6,11 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmdet.models.detectors import SingleStageDetector
 from mmdet.structures import DetDataSample
+from mmyolo.models.dense_heads import YOLOv8Head
 
-from aerodet.accel.devices import has_fast_bfloat16
+from aerodet.accel.devices import has_fast_bfloat16, pick_device
+from aerodet.accel.stock import inherits
 from aerodet.errors import AerodetError
-from aerodet.inference.runtimes import CPU_PIXELS, GPU_PIXELS, Candidates
+from aerodet.inference.runtimes import CPU_PIXELS, GPU_PIXELS, Candidates, SelectingRuntime
+from aerodet.models import SparseYOLOv8Head
+from aerodet.models.heads.points import own_postprocessing, points_above
+from aerodet.ops.batch_nms import Points, select_batch
+from aerodet.ops.nms import Found, Selection, select
 from aerodet.spec.model import ModelSpec
 
 
@@ -28,34 +35,59 @@ def blank_samples(count: int, shape: Sequence[int]) -> list[DetDataSample]:
 
 
 def move_to(model: Any, device: str | None) -> torch.device:
-    try:
-        model.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except (RuntimeError, AssertionError) as error:
-        raise AerodetError(
-            f"PyTorch cannot use the device {device!r}: {str(error).splitlines()[0][:120]}"
-        ) from error
+    """Moves `model` to the device of that name, or to the default one, and returns the device."""
+    model.to(pick_device(device))
     return next(model.parameters()).device
 
 
-class TorchRuntime:
+def own_prediction(model: Any) -> str | None:
+    """Names what makes a model's detections other than plain NMS over a YOLOv8 head's points, if anything does."""
+    head = getattr(model, "bbox_head", None)
+    if not isinstance(head, YOLOv8Head):
+        return type(model if head is None else head).__name__
+    if not inherits(model, "predict", SingleStageDetector):
+        return f"{type(model).__name__}.predict"
+    if not inherits(head, "predict", YOLOv8Head, SparseYOLOv8Head):
+        return f"{type(head).__name__}.predict"
+    return own_postprocessing(head)
+
+
+class TorchRuntime(SelectingRuntime):
+    """Runs `model`, which is in evaluation mode, where it lies. `half` asks for 16 bits where they are faster."""
+
     def __init__(self, model: Any, info: ModelSpec, half: bool = False) -> None:
         self.model, self.info, self.device = model, info, next(model.parameters()).device
         self.pixels_per_batch = CPU_PIXELS if self.device.type == "cpu" else GPU_PIXELS
-        self.has_yolov8_head = hasattr(getattr(model, "bbox_head", None), "candidates")
-        if half and not self.has_yolov8_head:  # others would decode their boxes in 16 bits
-            raise AerodetError("half precision needs a model with a YOLOv8 head")
+        self.has_yolov8_head = isinstance(getattr(model, "bbox_head", None), YOLOv8Head)
+        if half and (own := own_prediction(model)):
+            raise AerodetError(f"half precision needs a plain YOLOv8 head: {own} would decode boxes in 16 bits")
         self.half = half and (self.device.type == "cuda" or has_fast_bfloat16(self.device.type))
+
+    def _input(self, images: np.ndarray) -> torch.Tensor:
+        return normalise(self.model, torch.from_numpy(images).to(self.device))
+
+    def _points(self, images: np.ndarray, conf: float) -> Points:
+        x = self._input(images)
+        with torch.autocast(self.device.type) if self.half else nullcontext():
+            return points_above(self.model.bbox_head, self.model.extract_feat(x), conf)
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:
-        x = normalise(self.model, torch.from_numpy(images).to(self.device))
-        if self.has_yolov8_head:
-            with torch.autocast(self.device.type) if self.half else nullcontext():
-                return self.model.bbox_head.candidates(self.model.extract_feat(x), conf)
+        if not own_prediction(self.model):
+            return self._points(images, conf).by_image(len(images))
+        x = self._input(images)
         found = [
             sample.pred_instances.cpu() for sample in self.model.predict(x, blank_samples(len(x), x.shape[2:]))
         ]
         return [(each.bboxes.numpy(), _by_class(each.labels.numpy(), each.scores.numpy())) for each in found]
+
+    @torch.inference_mode()
+    def select(self, images: np.ndarray, rules: Selection) -> list[Found]:
+        if not own_prediction(self.model):
+            return select_batch(self._points(images, rules.conf), len(images), rules)
+        if rules.iou == self.info.iou:  # the model has applied this threshold in its own way, as soft NMS does
+            rules = rules._replace(iou=1.0)
+        return [select(boxes, scores, rules) for boxes, scores in self(images, rules.conf)]
 
 
 def _by_class(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@ from aerodet.models.assigners.tiny_object import TinyObjectAssigner
 from aerodet.models.backbones.csp_darknet import ModularCSPDarknet
 from aerodet.models.backbones.timm_backbone import TimmBackbone
 from aerodet.models.detector import AerodetDetector
+from aerodet.models.heads.attending_module import AttendingHeadModule
 from aerodet.models.heads.dyhead_module import DyHeadModule
 from aerodet.models.heads.shared_module import SharedHeadModule
 from aerodet.models.heads.sparse_head import SparseYOLOv8Head
@@ -20,6 +21,7 @@ __all__ = [
     "MFEA",
     "WPFA",
     "AerodetDetector",
+    "AttendingHeadModule",
     "C2f",
     "C2fGAM",
     "DSC2f",

@@ -1,5 +1,6 @@
 """From boxes with class scores to detections, in NumPy and OpenCV: the same for every runtime."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -62,6 +63,13 @@ def select(boxes: np.ndarray, scores: np.ndarray, rules: Selection) -> Found:
         if count == total or len(kept) >= (rules.limit or 0):
             return found.take(kept[: rules.limit])
         count = min(3 * count, total)
+
+
+def unite(results: Sequence[Found], rules: Selection) -> Found:
+    """Several results for one image as one, under the suppression and the limit of `rules`."""
+    found = Found(*map(np.concatenate, zip(*results)))
+    found = found.take(np.argsort(-found.scores, kind="stable"))
+    return found.take(_suppress(found, rules.iou)[: rules.limit])
 
 
 def into_image(

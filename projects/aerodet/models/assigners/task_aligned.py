@@ -16,13 +16,15 @@ PAIRS_AT_ONCE = 1 << 18  # bounds memory however many and however large the boxe
 _LOW_BITS = (1 << 32) - 1
 
 
-class Truths(NamedTuple):
+class BatchTruths(NamedTuple):
+    """The labelled boxes of all images of a training batch."""
+
     images: Tensor  # (G,)
     labels: Tensor  # (G,)
     boxes: Tensor  # (G, 4)
 
-    def take(self, rows: Tensor) -> "Truths":
-        return Truths(*(column[rows] for column in self))
+    def take(self, rows: Tensor) -> "BatchTruths":
+        return BatchTruths(*(column[rows] for column in self))
 
 
 class Positives(NamedTuple):
@@ -66,7 +68,7 @@ class SparseTaskAlignedAssigner(nn.Module):
         return truth_boxes
 
     @torch.no_grad()
-    def match(self, pred_boxes: Tensor, pred_scores: Tensor, grid: Grid, truths: Truths) -> Positives:
+    def match(self, pred_boxes: Tensor, pred_scores: Tensor, grid: Grid, truths: BatchTruths) -> Positives:
         """`pred_boxes` is (B, P, 4) in pixels, and `pred_scores` (B, P, K) holds probabilities."""
         _, points_per_image, classes = pred_scores.shape
         boxes, scores = pred_boxes.float().flatten(0, 1), pred_scores.flatten()
@@ -88,6 +90,8 @@ class SparseTaskAlignedAssigner(nn.Module):
             live = (metric > 0).nonzero()[:, 0]
             slot, truth, metric, overlap = slot[live], truth[live], metric[live], overlap[live]
             closest.scatter_reduce_(0, slot, (_bits(overlap) << 32) + (_LOW_BITS - truth), "amax")
+            # Sort by box, and within a box by falling metric. `truth` already rises, so the sort leaves each box's
+            # pairs where they were as a block, and a pair's distance from its block's start is its rank.
             order = torch.sort((truth << 32) - _bits(metric), stable=True).indices
             rank = torch.arange(len(truth), device=truth.device) - torch.searchsorted(truth, truth)
             top = order[rank < self.topk]
@@ -121,7 +125,7 @@ class SparseTaskAlignedAssigner(nn.Module):
     ) -> dict[str, Tensor]:
         """The dense interface that MMYOLO's own `YOLOv8Head` calls."""
         real = pad_bbox_flag[..., 0] > 0
-        truths = Truths(real.nonzero()[:, 0], gt_labels[real][:, 0].long(), gt_bboxes[real])
+        truths = BatchTruths(real.nonzero()[:, 0], gt_labels[real][:, 0].long(), gt_bboxes[real])
         slots, truth, scores = self.match(pred_bboxes, pred_scores, Grid.from_priors(priors), truths)
         shape, classes = pred_scores.shape[:2], pred_scores.shape[2]
         labels = slots.new_full((shape.numel(),), classes)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmcv.cnn import ConvModule
-from mmyolo.models.dense_heads import YOLOv8HeadModule
 from mmyolo.models.utils import make_divisible
 from mmyolo.registry import MODELS
 from torch import Tensor, nn
 
+from aerodet.models.heads.attending_module import AttendingHeadModule
 from aerodet.models.layers.dyhead_block import AlignedDyHeadBlock
 
 
 @MODELS.register_module()
-class DyHeadModule(YOLOv8HeadModule):
+class DyHeadModule(AttendingHeadModule):
     """Takes the place of `YOLOv8HeadModule` in any YOLOv8 head, over any number of levels.
 
     Args:
@@ -39,6 +39,3 @@ class DyHeadModule(YOLOv8HeadModule):
 
     def attend(self, x: Sequence[Tensor]) -> Sequence[Tensor]:
         return self.blocks([project(feat) for project, feat in zip(self.projections, x, strict=True)])
-
-    def forward(self, x: Sequence[Tensor]) -> tuple[list, ...]:
-        return super().forward(self.attend(x))

@@ -1,4 +1,4 @@
-"""Running a head's branch at a few points only. Without batch statistics, the result is exact."""
+"""Running a head's branch at a few points only, where that gives exactly what the whole map would."""
 
 from typing import Any
 
@@ -7,17 +7,55 @@ from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from aerodet.accel.folding import BATCH_NORMS, CONV_MODULES
+from aerodet.accel.stock import is_stock
+from aerodet.ops.device_forms import forms_for
+
 SPARSE_SHARE = 1 / 16  # a point costs up to nine times as much on its own as in a dense map
+_ELEMENTWISE = (nn.Identity, nn.SiLU, nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.GELU, nn.Hardswish, nn.Mish)
 
 
-def _is_standard(branch: Any) -> bool:
-    return len(branch) == 3 and all(
-        isinstance(layer, ConvModule) and layer.kernel_size == (3, 3) for layer in branch[:2]
+def _is_plain_conv(conv: Any, kernel: int) -> bool:
+    """Whether it is a convolution of that size that pads with zeros and keeps the map's size."""
+    if not is_stock(conv, nn.Conv2d) or conv.padding_mode != "zeros" or conv.groups != 1:
+        return False
+    geometry = (conv.kernel_size, conv.padding, conv.stride, conv.dilation)
+    return geometry == ((kernel, kernel), (kernel // 2, kernel // 2), (1, 1), (1, 1))
+
+
+def _is_elementwise(layer: Any) -> bool:
+    if is_stock(layer, *BATCH_NORMS):
+        return not layer.training and layer.running_mean is not None
+    return is_stock(layer, *_ELEMENTWISE)
+
+
+def _after_conv(layer: ConvModule) -> list[nn.Module]:
+    steps = [layer.norm, layer.activate if layer.with_activation else None]
+    return [step for step in steps if step is not None]
+
+
+def _is_plain_layer(layer: Any, kernel: int) -> bool:
+    """Whether it is such a convolution, followed only by steps that treat each value on its own."""
+    return (
+        is_stock(layer, *CONV_MODULES)
+        and layer.order == ("conv", "norm", "act")
+        and not layer.with_explicit_padding
+        and _is_plain_conv(layer.conv, kernel)
+        and all(_is_elementwise(step) for step in _after_conv(layer))
     )
 
 
+def _is_standard(branch: Any) -> bool:
+    """Whether it is YOLOv8's: two 3×3 layers and a 1×1 convolution."""
+    if not is_stock(branch, nn.Sequential) or len(branch) != 3:
+        return False
+    return _is_plain_layer(branch[0], 3) and _is_plain_layer(branch[1], 3) and _is_plain_conv(branch[2], 1)
+
+
 def _is_pointwise(branch: Any) -> bool:
-    return all(isinstance(layer, nn.Identity) or getattr(layer, "kernel_size", None) == (1, 1) for layer in branch)
+    return is_stock(branch, nn.Sequential) and all(
+        _is_elementwise(layer) or _is_plain_conv(layer, 1) or _is_plain_layer(layer, 1) for layer in branch
+    )
 
 
 def _window(feat: Tensor, y: Tensor, x: Tensor, reach: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -29,18 +67,26 @@ def _window(feat: Tensor, y: Tensor, x: Tensor, reach: int) -> tuple[Tensor, Ten
 
 
 def _unpadded(layer: ConvModule, patches: Tensor) -> Tensor:
-    return layer.activate(layer.norm(F.conv2d(patches, layer.conv.weight, layer.conv.bias)))
+    patches = F.conv2d(patches, layer.conv.weight, layer.conv.bias)
+    for step in _after_conv(layer):
+        patches = step(patches)
+    return patches
 
 
-def branch_at(branch: Any, feat: Tensor, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    """`branch(feat)[image, :, y, x]` for two 3×3 layers and a 1×1 one, or for 1×1 layers alone."""
-    if not branch.training and _is_pointwise(branch):
-        return branch(feat.permute(0, 2, 3, 1)[image, y, x, :, None, None]).flatten(1)
-    if branch.training or not _is_standard(branch) or len(image) > SPARSE_SHARE * feat[:, 0].numel():
-        return branch(feat).permute(0, 2, 3, 1)[image, y, x]
+def _on_patches(branch: Any, feat: Tensor, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
     if not len(image):
         return feat.new_zeros(0, branch[2].out_channels)
     rows, columns, inside = _window(feat, y, x, 2)
     patches = feat.permute(0, 2, 3, 1)[image[:, None, None], rows, columns].permute(0, 3, 1, 2) * inside
     hidden = _unpadded(branch[0], patches) * inside[..., 1:-1, 1:-1]  # the second layer pads with zeros too
     return branch[2](_unpadded(branch[1], hidden)).flatten(1)
+
+
+def branch_at(branch: nn.Module, feat: Tensor, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """`branch(feat)[image, :, y, x]`, as (N, channels). A branch of any other layers runs on the whole map."""
+    if forms_for(feat.device).sparse_box_branch:
+        if _is_pointwise(branch):
+            return branch(feat.permute(0, 2, 3, 1)[image, y, x, :, None, None]).flatten(1)
+        if len(image) <= SPARSE_SHARE * feat[:, 0].numel() and _is_standard(branch):
+            return _on_patches(branch, feat, image, y, x)
+    return branch(feat).permute(0, 2, 3, 1)[image, y, x]

@@ -1,17 +1,17 @@
 """A head light enough for the stride-4 level, where YOLOv8's costs more than its backbone's first two stages."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from mmcv.cnn import ConvModule
-from mmyolo.models.dense_heads import YOLOv8HeadModule
 from mmyolo.registry import MODELS
 from torch import Tensor, nn
 
+from aerodet.models.heads.attending_module import AttendingHeadModule
+
 
 @MODELS.register_module()
-class SharedHeadModule(YOLOv8HeadModule):
+class SharedHeadModule(AttendingHeadModule):
     """Takes the place of `YOLOv8HeadModule`: one 3×3 layer per level serves both branches, which are 1×1."""
 
     def _layer(self, width: int, kernel: int) -> ConvModule:
@@ -32,6 +32,3 @@ class SharedHeadModule(YOLOv8HeadModule):
 
     def attend(self, x: Sequence[Tensor]) -> Sequence[Tensor]:
         return [stem(feat) for stem, feat in zip(self.stems, x, strict=True)]
-
-    def forward(self, x: Sequence[Tensor]) -> Any:
-        return super().forward(self.attend(x))

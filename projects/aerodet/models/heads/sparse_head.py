@@ -6,7 +6,6 @@ B images, P points an image, K classes, R bins a box side.
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import get_box_tensor
@@ -16,38 +15,34 @@ from mmyolo.models.dense_heads import YOLOv8Head
 from mmyolo.registry import MODELS
 from torch import Tensor
 
-from aerodet.models.assigners.task_aligned import Truths
-from aerodet.models.heads.patches import branch_at
+from aerodet.accel.compiling import CompilableHead
+from aerodet.accel.stock import has_hooks, inherits
+from aerodet.errors import AerodetError
+from aerodet.models.assigners.task_aligned import BatchTruths, SparseTaskAlignedAssigner
+from aerodet.models.heads import points as head_points
+from aerodet.models.heads.points import around, flatten_levels, side_distances
+from aerodet.ops.batch_nms import select_batch
 from aerodet.ops.grid import Grid, grid_of
-from aerodet.ops.nms import Selection, into_image, select
+from aerodet.ops.nms import Selection, into_image
 
 
-def _flatten(maps: Sequence[Tensor]) -> Tensor:
-    """(B, P, channels) in float32"""
-    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1).float()
-
-
-def _around(centres: Tensor, distances: Tensor) -> Tensor:
-    return torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1)
-
-
-def _truths(samples: list[DetDataSample] | dict) -> Truths:
-    if isinstance(samples, dict):  # from `yolov5_collate`
-        rows = samples["bboxes_labels"]
-        return Truths(rows[:, 0].long(), rows[:, 1].long(), rows[:, 2:].float())
-    each = [sample.gt_instances for sample in samples]
-    return Truths(
-        torch.cat([torch.full_like(truth.labels, image) for image, truth in enumerate(each)]),
-        torch.cat([truth.labels for truth in each]),
-        torch.cat([get_box_tensor(truth.bboxes) for truth in each]).float(),
+def _truths(given: Tensor | Sequence[InstanceData]) -> BatchTruths:
+    """From each image's instances, or from `yolov5_collate`'s rows of image, label and box."""
+    if isinstance(given, Tensor):
+        return BatchTruths(given[:, 0].long(), given[:, 1].long(), given[:, 2:].float())
+    return BatchTruths(
+        torch.cat([torch.full_like(truth.labels, image) for image, truth in enumerate(given)]),
+        torch.cat([truth.labels for truth in given]),
+        torch.cat([get_box_tensor(truth.bboxes) for truth in given]).float(),
     )
 
 
 @MODELS.register_module()
-class SparseYOLOv8Head(YOLOv8Head):
-    """The parameters, losses and detections of `YOLOv8Head`. It trains with `SparseTaskAlignedAssigner`.
+class SparseYOLOv8Head(YOLOv8Head, CompilableHead):
+    """The parameters, losses and detections of `YOLOv8Head`, with the same methods to override.
 
-    It calls the head module's `attend`, if there is one, and then its branches, but not its `forward`.
+    Each shortcut is taken only where it is exact. An overridden method, a hook, or another assigner, coder or
+    point generator is run as `YOLOv8Head` would run it.
 
     Args:
         start_small: Untrained, it predicts boxes of about 3 strides a side rather than 15.
@@ -57,43 +52,98 @@ class SparseYOLOv8Head(YOLOv8Head):
     def __init__(self, *args: Any, start_small: bool = False, ignore_regions: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.start_small, self.ignore_regions = start_small, ignore_regions
+        if self.train_cfg and head_points.has_plain_geometry(self):
+            strides = [across for across, _ in self.prior_generator.strides]
+            if strides != list(self.featmap_strides):
+                raise AerodetError(
+                    f"model.bbox_head.prior_generator.strides is {strides}, but head_module.featmap_strides is "
+                    f"{list(self.featmap_strides)}; they must be equal"
+                )
 
     def init_weights(self) -> None:
         super().init_weights()
         for branch in self.head_module.reg_preds if self.start_small else ():
             branch[-1].bias.data.copy_(-0.5 * self.head_module.proj.repeat(4))
 
-    def _attend(self, feats: Sequence[Tensor]) -> Sequence[Tensor]:
-        return self.head_module.attend(feats) if hasattr(self.head_module, "attend") else feats
+    def _has_sparse_loss(self) -> bool:
+        return (
+            inherits(self.assigner, "forward", SparseTaskAlignedAssigner)
+            and not has_hooks(self.assigner)
+            and head_points.has_plain_geometry(self)
+        )
+
+    def _trains_on_branches(self) -> bool:
+        return (
+            head_points.can_call_branches(self)
+            and inherits(self, "loss_by_feat", SparseYOLOv8Head)
+            and self._has_sparse_loss()
+        )
+
+    def training_layers(self) -> str:
+        return "logits" if self.train_cfg and self._trains_on_branches() else "forward"
 
     def logits(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Of the classes (B, P, K), and of the sides (B, P, 4·R)."""
-        feats, module = self._attend(feats), self.head_module
-        logits = _flatten([branch(feat) for branch, feat in zip(module.cls_preds, feats)])
-        sides = _flatten([branch(feat) for branch, feat in zip(module.reg_preds, feats)])
+        """The branches' outputs: for the classes (B, P, K), and for the sides (B, P, 4·R)."""
+        feats, module = head_points.branch_inputs(self, feats), self.head_module
+        logits = flatten_levels([branch(feat) for branch, feat in zip(module.cls_preds, feats, strict=True)])
+        sides = flatten_levels([branch(feat) for branch, feat in zip(module.reg_preds, feats, strict=True)])
         return logits, sides
 
-    def _distances(self, bins: Tensor) -> Tensor:
-        """(..., R, N) logits to (..., 1, N) means. A softmax along the last axis, of only R, vectorises poorly."""
-        return self.head_module.proj.float()[None] @ bins.softmax(-2)
-
-    def _decode(self, sides: Tensor, centres: Tensor, strides: Tensor | float) -> Tensor:
-        distances = self._distances(sides.reshape(-1, self.head_module.reg_max).T)
-        return _around(centres, distances.reshape(*sides.shape[:-1], 4) * strides)
+    def _grid(self, maps: Sequence[Tensor]) -> Grid:
+        return grid_of(tuple(tuple(each.shape[2:]) for each in maps), tuple(self.featmap_strides), maps[0].device)
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample] | dict) -> dict[str, Tensor]:
+        if not self._trains_on_branches():
+            return super().loss(x, batch_data_samples)
+        if isinstance(batch_data_samples, dict):
+            truths = _truths(batch_data_samples["bboxes_labels"])
+        else:
+            truths = _truths([sample.gt_instances for sample in batch_data_samples])
         logits, sides = self.logits(x)
-        grid = grid_of(tuple(tuple(feat.shape[2:]) for feat in x), tuple(self.featmap_strides), logits.device)
         with torch.autocast(logits.device.type, enabled=False):
-            return self._loss(logits, sides, grid, _truths(batch_data_samples))
+            return self._loss(logits, sides, self._grid(x), truths)
 
-    def _loss(self, logits: Tensor, sides: Tensor, grid: Grid, truths: Truths) -> dict[str, Tensor]:
+    def loss_by_feat(
+        self,
+        cls_scores: Sequence[Tensor],
+        bbox_preds: Sequence[Tensor],
+        bbox_dist_preds: Sequence[Tensor],
+        batch_gt_instances: Tensor | Sequence[InstanceData],
+        batch_img_metas: Sequence[dict],
+        batch_gt_instances_ignore: Any = None,
+    ) -> dict[str, Tensor]:
+        """The losses from the outputs of `forward`. Arguments and result are those of `YOLOv8Head`'s."""
+        if not self._has_sparse_loss():
+            if self.ignore_regions:
+                raise AerodetError(
+                    "model.bbox_head.ignore_regions needs SparseTaskAlignedAssigner's own `forward`, and YOLOv8's "
+                    f"own bbox_coder and prior_generator; the assigner is {type(self.assigner).__name__}"
+                )
+            with torch.autocast(cls_scores[0].device.type, enabled=False):
+                outputs = ([each.float() for each in maps] for maps in (cls_scores, bbox_preds, bbox_dist_preds))
+                return super().loss_by_feat(
+                    *outputs, batch_gt_instances, batch_img_metas, batch_gt_instances_ignore
+                )
+        logits, distances = flatten_levels(cls_scores), flatten_levels(bbox_preds)
+        width = 4 * self.head_module.reg_max
+        sides = torch.cat([level.reshape(len(logits), -1, width) for level in bbox_dist_preds], dim=1)
+        with torch.autocast(logits.device.type, enabled=False):
+            return self._loss(
+                logits, sides.float(), self._grid(cls_scores), _truths(batch_gt_instances), distances
+            )
+
+    def _loss(
+        self, logits: Tensor, sides: Tensor, grid: Grid, truths: BatchTruths, distances: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """`distances` is (B, P, 4) in strides. Without it, only the positives' are decoded with a gradient."""
         images, points, _ = logits.shape
+        bin_values = self.head_module.proj
         centres, strides = grid.locate(torch.arange(points, device=logits.device))
         if self.ignore_regions:
             regions, truths = truths.take(truths.labels < 0), truths.take(truths.labels >= 0)
+        everywhere = side_distances(sides.detach(), bin_values) if distances is None else distances.detach()
         slots, truth, weights = self.assigner.match(
-            self._decode(sides.detach(), centres, strides), logits.detach().sigmoid(), grid, truths
+            around(centres, everywhere * strides), logits.detach().sigmoid(), grid, truths
         )
         targets = torch.zeros_like(logits)
         targets.view(images * points, -1)[slots, truths.labels[truth]] = weights
@@ -108,12 +158,13 @@ class SparseYOLOv8Head(YOLOv8Head):
         centres = centres[slots % points] / strides
         wanted = truths.boxes[truth] / strides
         sides = sides.flatten(0, 1).index_select(0, slots)
+        predicted = side_distances(sides, bin_values) if distances is None else distances.flatten(0, 1)[slots]
         bins = self.head_module.reg_max
-        distances = self.bbox_coder.encode(centres, wanted, max_dis=bins - 1, eps=0.01)
-        box = self.loss_bbox(self._decode(sides, centres, 1.0), wanted, weight=weights[:, None])
+        wanted_distances = self.bbox_coder.encode(centres, wanted, max_dis=bins - 1, eps=0.01)
+        box = self.loss_bbox(around(centres, predicted), wanted, weight=weights[:, None])
         dfl = self.loss_dfl(
             sides.view(-1, bins),
-            distances.flatten(),
+            wanted_distances.flatten(),
             weight=weights.repeat_interleave(4),
             reduction_override="sum",
         )
@@ -122,49 +173,23 @@ class SparseYOLOv8Head(YOLOv8Head):
         return dict(loss_cls=class_losses.sum() * scale, loss_bbox=box * scale, loss_dfl=dfl * scale)
 
     def dense(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Boxes (B, P, 4) and class scores (B, P, K) of every point, traceable for any batch and image size."""
-        feats, module, boxes, scores = self._attend(feats), self.head_module, [], []
-        for feat, classify, regress, stride in zip(
-            feats, module.cls_preds, module.reg_preds, self.featmap_strides
-        ):
-            rows, columns = (torch.arange(side, device=feat.device) + 0.5 for side in feat.shape[2:])
-            centres = torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], dim=-1).reshape(-1, 2)
-            distances = self._distances(regress(feat).reshape(feat.shape[0], 4, module.reg_max, -1))
-            boxes.append(_around(centres, distances.flatten(2).transpose(1, 2)) * stride)
-            scores.append(_flatten([classify(feat)]).sigmoid())
-        return torch.cat(boxes, dim=1), torch.cat(scores, dim=1)
-
-    @torch.no_grad()
-    def candidates(self, feats: Sequence[Tensor], conf: float) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The same for each image, but only at the points with a score above `conf`."""
-        feats, module, found = self._attend(feats), self.head_module, []
-        for feat, classify, regress, stride in zip(
-            feats, module.cls_preds, module.reg_preds, self.featmap_strides
-        ):
-            logits = classify(feat).permute(0, 2, 3, 1).float()
-            image, y, x = (logits.amax(-1).sigmoid() > conf).nonzero(as_tuple=True)
-            sides = branch_at(regress, feat, image, y, x).float()
-            with torch.autocast(feat.device.type, enabled=False):
-                boxes = self._decode(sides, (torch.stack([x, y], dim=1) + 0.5) * stride, stride)
-            found.append((image, boxes, logits[image, y, x].sigmoid()))
-        images, all_boxes, scores = (torch.cat(column).cpu().numpy() for column in zip(*found))
-        return [(all_boxes[images == index], scores[images == index]) for index in range(len(feats[0]))]
+        """Boxes (B, P, 4) and class scores (B, P, K) of every point."""
+        return head_points.all_points(self, feats)
 
     def predict(
         self, x: Sequence[Tensor], batch_data_samples: list[DetDataSample], rescale: bool = False
     ) -> list[InstanceData]:
-        cfg, results = self.test_cfg, []
-        if cfg["nms"].get("type", "nms") != "nms":
+        if head_points.own_postprocessing(self):
             return super().predict(x, batch_data_samples, rescale)
+        cfg, results = self.test_cfg, []
         rules = Selection(
             cfg["score_thr"], cfg["nms"]["iou_threshold"], cfg["multi_label"], cfg["max_per_img"], cfg["nms_pre"]
         )
-        for (boxes, scores), sample in zip(self.candidates(x, rules.conf), batch_data_samples):
+        selected = select_batch(head_points.points_above(self, x, rules.conf), len(batch_data_samples), rules)
+        for found, sample in zip(selected, batch_data_samples):
             meta = sample.metainfo if rescale else dict(scale_factor=(1, 1), ori_shape=sample.img_shape)
             top, _, left, _ = meta.get("pad_param", (0, 0, 0, 0))
-            found = into_image(
-                select(boxes, scores, rules), meta["scale_factor"], meta["ori_shape"][1::-1], (left, top)
-            )
+            found = into_image(found, meta["scale_factor"], meta["ori_shape"][1::-1], (left, top))
             columns = (torch.from_numpy(column).to(x[0].device) for column in found)
             results.append(InstanceData(**dict(zip(("bboxes", "scores", "labels"), columns))))
         return results

@@ -6,7 +6,8 @@ from mmyolo.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from aerodet.accel.packed_conv import PackedConv, can_pack
+from aerodet.accel.packed_conv import Packable, PackedConv, can_pack
+from aerodet.accel.stock import is_stock
 from aerodet.models.layers.defaults import NORM
 
 
@@ -55,7 +56,7 @@ class CoordinateGates(nn.Module):
 
 
 @MODELS.register_module()
-class MFEA(nn.Module):
+class MFEA(nn.Module, Packable):
     """`x + Conv1×1(cat(channel(x), spatial(x), coordinate(x)))`. Fits any MMYOLO backbone's `plugins`."""
 
     def __init__(
@@ -75,6 +76,8 @@ class MFEA(nn.Module):
 
     def pack(self) -> None:
         """For inference: each branch meets its third of `fuse`, and nothing is joined."""
+        if not is_stock(self.fuse, nn.Conv2d):
+            return
         width = self.fuse.out_channels
         self.packed = [
             PackedConv(self.fuse, columns=slice(start, start + width)) for start in (0, width, 2 * width)
@@ -83,7 +86,7 @@ class MFEA(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         rows, columns = self.coordinate(x)
         branches = [x * self.channel(x), x * self.spatial(x), x * rows * columns]
-        if not self.packed or not can_pack(x):
+        if not self.packed or not can_pack(x) or not is_stock(self.fuse, nn.Conv2d):
             return x + self.fuse(torch.cat(branches, dim=1))
         for conv, branch in zip(self.packed, branches):
             x = conv(branch, plus=x)

@@ -11,15 +11,18 @@ from mmyolo.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from aerodet.accel.packed_conv import PackedConv, can_pack
+from aerodet.accel.folding import CONV_MODULES
+from aerodet.accel.packed_conv import Packable, PackedConv, can_pack
+from aerodet.accel.stock import is_stock
 from aerodet.models.layers.defaults import ACT, NORM
 from aerodet.ops.capture import is_compiling
+from aerodet.ops.device_forms import forms_for
 
 _NORM_TENSORS = ("running_mean", "running_var", "weight", "bias")
 
 
 @MODELS.register_module()
-class RFAConv(nn.Module):
+class RFAConv(nn.Module, Packable):
     """`project(softmax over taps of (attention · avgpool(x)) · ReLU(BN(depthwise(x))))`"""
 
     def __init__(
@@ -40,7 +43,7 @@ class RFAConv(nn.Module):
 
     def pack(self) -> None:
         """For inference, once the norms are folded."""
-        if isinstance(self.features.norm, nn.Identity):
+        if self._can_slice() and isinstance(self.features.norm, nn.Identity):
             taps = map(self._own, range(self.taps))
             self.packed = [
                 (PackedConv(self.features.conv, own), PackedConv(self.project.conv, columns=own)) for own in taps
@@ -48,8 +51,18 @@ class RFAConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)
-        sliceable = type(self.features.norm) in (nn.BatchNorm2d, nn.Identity)
-        return self.by_tap(x) if sliceable and x.device.type == "cpu" and not is_compiling() else self.at_once(x)
+        if forms_for(x.device).rfa_by_tap and not is_compiling() and self._can_slice():
+            return self.by_tap(x)
+        return self.at_once(x)
+
+    def _can_slice(self) -> bool:
+        """Whether the wide layers are the stock ones, which `by_tap` computes in slices without calling them."""
+        wide = (self.features, self.project)
+        return (
+            all(is_stock(layer, *CONV_MODULES) and is_stock(layer.conv, nn.Conv2d) for layer in wide)
+            and is_stock(self.features.norm, nn.BatchNorm2d, nn.Identity)
+            and is_stock(self.features.activate, nn.ReLU)
+        )
 
     def at_once(self, x: Tensor) -> Tensor:
         """Few, wide kernels: for GPUs and compilers, and one exchange between ranks under SyncBN."""
