@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from aerodet.media.images import fit
+from aerodet.media.text import draw_text, text_size
 
 _MIN_LONG_SIDE, _MAX_PANEL_SIDE, _MAX_COPIED_SIDE = 1280, 2000, 7000
 _MAX_CAPTIONS = 25
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
 _DISTINCT = [
     *((255, 48, 48), (255, 150, 0), (255, 0, 220), (0, 255, 80), (0, 225, 255)),
     *((255, 240, 0), (160, 110, 255), (255, 170, 200), (50, 110, 255), (255, 255, 255)),
@@ -28,7 +28,7 @@ def palette(count: int) -> list[tuple[int, ...]]:
 def _legend(entries: Sequence[tuple[str, Sequence[int]]], width: int, scale: float) -> np.ndarray:
     line, x, row, places = round(44 * scale), 0, 0, []
     for text, _ in entries:
-        length = cv2.getTextSize(text, _FONT, scale, 1)[0][0] + 2 * line
+        length = text_size(text, scale).width + 2 * line
         if x and x + length > width:
             x, row = 0, row + 1
         places.append((x + line // 4, row * line))
@@ -36,7 +36,7 @@ def _legend(entries: Sequence[tuple[str, Sequence[int]]], width: int, scale: flo
     strip = np.full(((row + 1) * line, width, 3), 24, np.uint8)
     for (text, colour), (x, y) in zip(entries, places):
         cv2.rectangle(strip, (x, y + line // 4), (x + line // 2, y + 3 * line // 4), colour, -1)
-        cv2.putText(strip, text, (x + 3 * line // 4, y + 3 * line // 4), _FONT, scale, (240,) * 3, 1, cv2.LINE_AA)
+        draw_text(strip, text, (x + 3 * line // 4, y + 3 * line // 4), scale, (240,) * 3)
     return strip
 
 
@@ -61,10 +61,10 @@ def _draw(
         cv2.rectangle(picture, (x1 - 1, y1 - 1), (x2, y2), colour, thickness)
         if len(labels) <= _MAX_CAPTIONS and not kinds:
             text = names[labels[index]] + ("" if scores is None else f" {scores[index]:.2f}")
-            (w, h), below = cv2.getTextSize(text, _FONT, scale * 0.8, 1)
+            w, h, below = text_size(text, scale * 0.8)
             x, y = max(min(x1 - 1, picture.shape[1] - w), 0), max(y1 - 2, h + below)
             cv2.rectangle(picture, (x, y - h - below), (x + w, y), colour, -1)
-            cv2.putText(picture, text, (x, y - below), _FONT, scale * 0.8, (0, 0, 0), 1, cv2.LINE_AA)
+            draw_text(picture, text, (x, y - below), scale * 0.8, (0, 0, 0))
     counts = np.bincount(labels, minlength=len(names))
     entries = [
         (f"{name} {count}", colour) for name, count, colour in zip(names, counts, colours) if count or kinds
@@ -104,8 +104,8 @@ def annotate(
 def titled(picture: np.ndarray, title: str) -> np.ndarray:
     scale = picture.shape[1] / 1600
     strip = np.full((round(48 * scale), picture.shape[1], 3), 24, np.uint8)
-    fitting = min(scale, 0.98 * picture.shape[1] / max(cv2.getTextSize(title, _FONT, 1, 1)[0][0], 1))
-    cv2.putText(strip, title, (round(10 * scale), round(34 * scale)), _FONT, fitting, (255,) * 3, 1, cv2.LINE_AA)
+    fitting = min(scale, 0.98 * picture.shape[1] / max(text_size(title, 1).width, 1))
+    draw_text(strip, title, (round(10 * scale), round(34 * scale)), fitting, (255,) * 3)
     return np.concatenate([strip, picture])
 
 

@@ -1,4 +1,4 @@
-"""How an image that is not 8-bit colour becomes that."""
+"""What users may fix about how an image becomes 8-bit colour."""
 
 import math
 from numbers import Integral, Real
@@ -50,3 +50,9 @@ def pixel_rules(pixel_range: Any = None, bands: Any = None) -> PixelRules:
             )
         bands = tuple(int(band) for band in listed)
     return PixelRules(pixel_range, bands)
+
+
+def require_bands(bands: tuple[int, ...], count: int) -> None:
+    if max(bands) > count:
+        asked = " ".join(map(str, bands))
+        raise AerodetError(f"`bands` is {asked}, but the image has no band beyond {count}")
