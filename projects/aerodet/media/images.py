@@ -3,7 +3,7 @@
 import struct
 import threading
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
@@ -67,21 +67,23 @@ def read_image(path: str | Path, rules: PixelRules = AUTOMATIC) -> np.ndarray:
         raise AerodetError(f"{path}: {error}") from None
 
 
-def _open_header(path: Path) -> Image.Image:
+def _open_header(file: BinaryIO) -> Image.Image:
     """Pillow's own size limit is global, and lower than MAX_PIXELS."""
     with _PILLOW_LIMIT:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
-            return Image.open(path)
+            return Image.open(file)
         finally:
             Image.MAX_IMAGE_PIXELS = limit
 
 
 def _exif_orientation(image: Image.Image) -> Orientation:
     """From EXIF alone, as in browsers. Pillow's `getexif` would also heed XMP, and decode a PNG's pixels."""
+    if "exif" not in image.info:
+        return Orientation()
     exif = Image.Exif()
     try:
-        exif.load(image.info.get("exif", b""))
+        exif.load(image.info["exif"])
         return Orientation.from_tag(exif.get(ORIENTATION_TAG))
     except (ValueError, SyntaxError, struct.error):  # broken notes do not spoil the picture
         return Orientation()
@@ -96,9 +98,10 @@ def _require_size(path: Path, width: int, height: int) -> None:
 def _read_header(path: Path) -> _Header | None:
     """Refuses what is too large before it is decoded. A TIFF gives None, since its header is `Raster`'s."""
     try:
-        if is_tiff(path):
-            return None
-        with _open_header(path) as image:
+        with path.open("rb") as file:
+            if is_tiff(file):
+                return None
+            image = _open_header(file)
             orientation = _exif_orientation(image)
             header = _Header(image.format, orientation.size(*image.size), orientation)
     except (OSError, ValueError, SyntaxError) as error:

@@ -1,7 +1,7 @@
 """Decoding JPEGs, and noticing damage that the decoder passes over.
 
 A JPEG has no checksum. Given too little data, libjpeg paints the rest grey; given the zeros that an interrupted
-copy leaves, it paints stripes. OpenCV reports neither. A sound file costs two quick searches here, and only a
+copy leaves, it paints stripes. OpenCV reports neither. A sound file costs a few quick looks here, and only a
 suspect is looked at closely.
 """
 
@@ -61,6 +61,10 @@ def _ends_in_grey(image: np.ndarray | None) -> bool:
 
 def _has_blank_run(data: bytes, layout: _Layout) -> bool:
     """Blank runs are harmless after the end of the image, where cameras append previews and padding."""
+    # Every run holds one of these spaced words, and looking at them alone is many times quicker than a search.
+    words = np.frombuffer(data, np.uint64, len(data) // 8)[layout.scan_start // 8 :: _BLANK_RUN // 16]
+    if words.all() and (~words).all():
+        return False
     for run in (_ONES,) if layout.zeros_can_be_flat else (_ONES, _ZEROS):
         found = data.find(run, layout.scan_start)
         if found >= 0 and data.find(_END_OF_IMAGE, layout.scan_start, found) < 0:

@@ -144,7 +144,7 @@ class Raster:
             try:
                 stored = loadsw(world_file.read_text(encoding="utf-8-sig"))
             except ValueError:
-                raise AerodetError(f"{world_file}: a world file must hold six numbers") from None
+                raise AerodetError(f"{world_file}: must be six plain numbers, with decimal points") from None
         corners = [
             self._orientation.stored_point(x, y, self.width, self.height) for x, y in ((0, 0), (1, 0), (0, 1))
         ]

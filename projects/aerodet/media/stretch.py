@@ -90,7 +90,7 @@ def used_range(sample: np.ndarray) -> Range:
     if len(levels) <= _FEW_LEVELS:
         return float(levels[0]), float(levels[-1])
     # The extremes and the commonest value have no say in the core: undeclared fill may cover most of the image.
-    counts[[0, -1, counts.argmax()]] = 0
+    counts[[0, -1, int(counts.argmax())]] = 0
     ranks = np.cumsum(counts)
     low, high = levels[np.searchsorted(ranks, ranks[-1] * np.array(_CORE_PERCENTILES) / 100)].tolist()
     if low == high:

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from aerodet.errors import AerodetError
 from aerodet.media.orientation import ORIENTATION_TAG, Orientation
@@ -26,10 +26,9 @@ _GDAL_OPTIONS = {
 _WARNING_FILTERS = threading.Lock()
 
 
-def is_tiff(path: Path) -> bool:
-    """By the file's first bytes, whatever its name."""
-    with path.open("rb") as file:
-        return file.read(4) in _CLASSIC + _BIG
+def is_tiff(file: BinaryIO) -> bool:
+    """By the first bytes of a file that was just opened, whatever its name."""
+    return file.read(4) in _CLASSIC + _BIG
 
 
 def tiff_orientation(path: Path) -> Orientation:
@@ -71,8 +70,9 @@ def open_tiff(path: Path) -> Iterator[Any]:
     """A rasterio dataset. Enter this, and use the dataset, inside `gdal_access`."""
     import rasterio
 
-    if not is_tiff(path):
-        raise AerodetError("is not a TIFF")
+    with path.open("rb") as file:
+        if not is_tiff(file):
+            raise AerodetError("is not a TIFF")
     with ExitStack() as stack:
         name = str(path.resolve())  # GDAL takes a relative name such as `zip:a.tif` for an instruction
         if not name.isprintable():  # rasterio cannot pass on a name that is not UTF-8
