@@ -15,10 +15,16 @@ from tqdm import tqdm
 
 from aerodet.allocator import reuse_freed_memory
 from aerodet.errors import AerodetError
+from aerodet.files import printable
 
 
 def complain(message: object) -> None:
-    tqdm.write(f"aerodet: error: {message}", file=sys.stderr)
+    tqdm.write(printable(f"aerodet: error: {message}"), file=sys.stderr)
+
+
+def note(message: object) -> None:
+    """Tell the user of something that was handled, such as files that were left out."""
+    tqdm.write(printable(f"note: {message}"), file=sys.stderr)
 
 
 def quiet_upstream() -> None:

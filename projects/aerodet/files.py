@@ -154,6 +154,16 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode("utf-8"))
 
 
+def printable(name: str) -> str:
+    """Return a file's name with any bytes that are not UTF-8 spelt as escapes, so that it can be written out."""
+    return name.encode("utf-8", "backslashreplace").decode()
+
+
 def spreadsheet_text(cell: str) -> str:
     """Spreadsheets would run it as a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def plain_text(cell: str) -> str:
+    """Undo `spreadsheet_text`."""
+    return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell

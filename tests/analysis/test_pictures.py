@@ -55,7 +55,8 @@ def test_the_heatmap_command(trained, scenes, tmp_path, capsys):
     )
     panels = np.split(cv2.imread(str(tmp_path / "pictures" / f"{image.stem}.jpg")).astype(float), 3, axis=1)
     assert abs(panels[1] - panels[2]).mean() < 2 < 10 < abs(panels[0] - panels[1]).mean()
-    assert cli("heatmap", trained, image, "--out", tmp_path, "--layer", "backbone.stage5") == 1
+    assert cli("heatmap", trained, image, "--out", tmp_path) == 1 and "--overwrite" in capsys.readouterr().err
+    assert cli("heatmap", trained, image, "--out", tmp_path, "--overwrite", "--layer", "backbone.stage5") == 1
     assert "backbone.stage4" in capsys.readouterr().err
 
 

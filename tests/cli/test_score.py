@@ -127,3 +127,15 @@ def test_scoring_does_not_import_torch(pair, tmp_path):
         python(f"import sys, aerodet.cli; aerodet.cli.main({args}); print('torch' in sys.modules)").split()[-1]
         == "False"
     )
+
+
+def test_the_report_replaces_only_itself_and_idle_flags_are_refused(pair, tmp_path, capsys):
+    mine = write(tmp_path / "out/scores.json", "mine")
+    for flags, message in (
+        (["--out", mine.parent, "--overwrite"], "scores.json: would be replaced"),
+        (["--out", pair[0]], "data folder"),
+        (["--overwrite"], "--overwrite has no effect"),
+        (["--json", "--conf", 0.5], "--conf has no effect"),
+    ):
+        assert cli("score", *pair, *flags) == 1 and message in capsys.readouterr().err
+    assert list(mine.parent.iterdir()) == [mine] and mine.read_text() == "mine"

@@ -1,6 +1,9 @@
+import copy
 import csv
 import json
+import os
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,10 +14,12 @@ from PIL import Image
 
 from aerodet import AerodetError, Detector, load_config
 from aerodet.evaluation.tables import Detections
-from aerodet.inference.sources import Frame
+from aerodet.files import list_files, read_json
+from aerodet.inference.sources import Frame, plan
 from aerodet.inference.streams import read_ahead
 from aerodet.inference.writers import CsvWriter
 from aerodet.media.drawing import annotate, palette
+from aerodet.media.images import as_bgr
 from helpers import cli, write
 
 
@@ -81,14 +86,14 @@ def test_paths_arrays_and_lists_of_any_kind_of_image(detector, scene, tmp_path):
     grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
     for same, array in (
         (colour, cv2.cvtColor(colour, cv2.COLOR_BGR2BGRA)),
-        (colour, colour.astype(np.uint16) * 257),
+        (as_bgr(colour.astype(np.uint16) * 16), colour.astype(np.uint16) * 16),
         (np.dstack([grey] * 3), grey),
     ):
         cv2.imwrite(str(tmp_path / "a.png"), array)
         for result in detector([array, tmp_path / "a.png"]):
             assert result.boxes == pytest.approx(detector(same).boxes, abs=1e-3)
-    with pytest.raises(AerodetError, match="must be uint8 or uint16"):
-        detector(colour / 255)
+    with pytest.raises(AerodetError, match="must be integers or floats"):
+        detector(colour > 127)
 
 
 def test_all_formats_hold_the_same_boxes(detector, trained, scene, tmp_path):
@@ -136,6 +141,73 @@ def test_video_keeps_its_frames_and_rate(detector, trained, scenes, tmp_path, ca
     assert video.get(cv2.CAP_PROP_FPS) == 12.5 and sum(video.read()[0] for _ in range(30)) == 20
     rows = np.loadtxt(tmp_path / "out/results/a.txt", delimiter=",")
     assert rows[rows[:, 0] == 20, 2:4] == pytest.approx(detector(images[-1]).boxes[:, :2], abs=0.02)
+
+
+def test_the_command_replaces_only_its_own_output(trained, scene, tmp_path, capsys):
+    for name in ("first/x.jpg", "first/y.jpg", "second/x.jpg"):
+        write(tmp_path / name, scene.read_bytes())
+    out = tmp_path / "out"
+    mine = [write(out / name, "mine") for name in ("pictures/x.jpg", "results.csv")]
+
+    def detect(card, *flags):
+        return cli("detect", trained, tmp_path / card, "--out", out, *flags)
+
+    assert detect("first", "--overwrite") == detect("first", "--no-pictures", "--format", "csv") == 1
+    assert len(list(out.rglob("*"))) == 3 and [path.read_text() for path in mine] == ["mine", "mine"]
+    mine[0].rename(out / "pictures/kept.txt")
+    assert [detect("first"), detect("first"), detect("second")] == [0, 0, 1]
+    assert "--overwrite" in capsys.readouterr().err and (out / "results/y.txt").exists()
+    assert detect("second", "--overwrite") == 0
+    names = sorted(path.name for path in list_files(out, ("",)))
+    assert names == ["classes.json", "kept.txt", "results.csv", "x.jpg", "x.txt"]
+    assert list(plan([tmp_path], tmp_path / "again").values()) == ["first/x", "first/y", "second/x"]
+    with pytest.raises(AerodetError, match="earlier output"):
+        plan([out / "pictures"], tmp_path / "again")
+
+
+def test_odd_names_work_and_other_media_are_counted(trained, scene, tmp_path, capsys):
+    names = [os.fsdecode(b"caf\xe9"), "航拍 [1]", "100%d", "-a:b", "new\nline", "n" * 251]
+    for name in names:
+        write(tmp_path / "in" / f"{name}.jpg", scene.read_bytes())
+    for name in ("a.DNG", "b.dng", "c.heic", "notes.txt"):
+        write(tmp_path / "in" / name, "")
+    formats = [flag for name in ("coco", "visdrone", "csv") for flag in ("--format", name)]
+    for _ in range(2):
+        assert cli("detect", trained, tmp_path / "in", "--out", tmp_path / "out", "--conf", 0.01, *formats) == 0
+    assert "skipped 3 media files" in capsys.readouterr().err
+    assert len(list((tmp_path / "out/pictures").iterdir())) == len(names)
+    assert len({each["image_id"] for each in read_json(tmp_path / "out/results.json")}) == len(names)
+
+
+def test_pixel_rules_and_overlap_are_the_models_unless_given(detector, scene, monkeypatch):
+    runtime = copy.copy(detector.predictor.runtime)
+    runtime.info = replace(runtime.info, pixel_range=[1000, 1510], tile=64, overlap=0.4)
+    monkeypatch.setattr("aerodet.inference.detector.load_runtime", lambda *_: runtime)
+    colour = cv2.imread(str(scene))
+    counts, expected = colour.astype(np.uint16) * 2 + 1000, detector(colour).boxes
+    assert Detector("m.pth", conf=0.01, tile=0)(counts).boxes == pytest.approx(expected)
+    given = Detector("m.pth", conf=0.01, tile=0, pixel_range=(0, 510))
+    assert given(counts - 1000).boxes == pytest.approx(expected)
+    assert [Detector("m.pth", overlap=each).predictor.overlap for each in (None, 0.1)] == [0.4, 0.1]
+    runtime.info.size = None
+    with pytest.raises(AerodetError, match="--size"):
+        Detector("m.pth")
+
+
+def test_what_can_have_no_effect_is_refused_by_name(trained, scene, tmp_path, capsys):
+    assert cli("detect", trained, scene, "--out", tmp_path / "out", "--overlap", 0.3) == 1
+    assert "--overlap has no effect" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    with pytest.raises(AerodetError, match="--config has no effect"):
+        Detector("a.onnx", config="a.py")
+    for wrong, right in dict(confidence="conf", tile_size="tile", imgsz="size").items():
+        with pytest.raises(AerodetError, match=f"no argument '{wrong}'; did you mean '{right}'"):
+            Detector(trained, **{wrong: 1})
+
+
+def test_an_export_does_not_replace_a_users_file(tmp_path, capsys):
+    weights = write(tmp_path / "model.bin", "mine")
+    assert cli("export", "a.pth", "--format", "openvino", "--out", tmp_path, "--overwrite") == 1
+    assert "model.bin: would be replaced" in capsys.readouterr().err and weights.read_text() == "mine"
 
 
 def test_reading_ahead_is_bounded_and_passes_errors_on():

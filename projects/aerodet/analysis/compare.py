@@ -1,6 +1,7 @@
 """Several models on the same labelled pictures: hits, misses and false alarms in three colours."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from aerodet.inference.evaluate import read_test_split
 from aerodet.media.drawing import panel_of, side_by_side, titled, with_kinds
 from aerodet.media.images import write_image
 from aerodet.ops.box_forms import to_corners
+from aerodet.outputs import Job, claim_folder
 
 COLOURS: dict[str, tuple[int, ...]] = {
     "hits": (0, 255, 80),
@@ -28,17 +30,39 @@ COLOURS: dict[str, tuple[int, ...]] = {
 
 def _choose(split: Split, names: Sequence[str], count: int) -> list[Record]:
     if not names:
-        return [split.records[index] for index in evenly_spread(len(split.records), max(count, 1))]
+        return [split.records[index] for index in evenly_spread(len(split.records), count)]
     known = {key: record for record in split.records for key in (record.path.name, record.name)}
     if unknown := [name for name in names if name not in known and Path(name).name not in known]:
         raise AerodetError(f"{split.source}: has no image {unknown[0]!r}")
     return [known.get(name) or known[Path(name).name] for name in names]
 
 
+def _picture(
+    record: Record, detectors: Sequence[Detector], names: Sequence[str], protocol: str, conf: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the models' panels side by side, and each model's counts of the three kinds in `COLOURS`."""
+    images = {
+        rules: read_record_image(replace(record, pixel_rules=rules))
+        for rules in {detector.pixel_rules for detector in detectors}
+    }
+    classes, panels, counts = detectors[0].classes, [], []
+    for detector, name in zip(detectors, names):
+        image = images[detector.pixel_rules]
+        (found,) = detector.detect([image])
+        labels = np.array([classes.index(each) for each in found.names], int)
+        groups = judge(protocol, record, Detections.from_corners(found.boxes, found.scores, labels), classes, conf)
+        counts.append([len(group) for group in groups])
+        blank = panel_of(image).copy()
+        corners = to_corners(np.concatenate(groups)) * blank.shape[1] / image.shape[1]
+        panels.append(titled(with_kinds(blank, corners, np.repeat(range(3), counts[-1]), COLOURS), name))
+    return side_by_side(panels), np.array(counts)
+
+
 def compare(
     models: Sequence[Path],
     data: Path,
     out: Path,
+    job: Job,
     images: Sequence[str] = (),
     count: int = 8,
     split: str | None = None,
@@ -47,10 +71,14 @@ def compare(
     conf: float = 0.25,
     configs: Sequence[str] = (),
     device: str | None = None,
+    size: int | None = None,
 ) -> str:
-    """Saves a picture for each image, and returns the totals. The first model decides the split and classes."""
+    """Save a picture for each image in `out`, as the output of `job`, and return the totals as a table.
+
+    The other arguments are those of `aerodet compare`. The first model decides the split and the classes.
+    """
     detectors = [
-        Detector(model, conf=conf, device=device, config=config)
+        Detector(model, conf=conf, size=size, device=device, config=config)
         for model, config in paired_configs(models, configs)
     ]
     classes, names = detectors[0].classes, distinct_names(models)
@@ -62,18 +90,10 @@ def compare(
         raise AerodetError(f"{truth.source}: has no labels to compare with")
     protocol, records = get_protocol(protocol or fitting[0]).name, _choose(truth, images, count)
     totals = np.zeros((len(models), len(COLOURS)), int)
-    for record in records:
-        image, panels = read_record_image(record), []
-        blank = panel_of(image)
-        for detector, name, total in zip(detectors, names, totals):
-            found = detector(image)
-            labels = np.array([classes.index(name) for name in found.names], int)
-            groups = judge(
-                protocol, record, Detections.from_corners(found.boxes, found.scores, labels), classes, conf
-            )
-            total += (counts := [len(group) for group in groups])
-            corners = to_corners(np.concatenate(groups)) * blank.shape[1] / image.shape[1]
-            panels.append(titled(with_kinds(blank.copy(), corners, np.repeat(range(3), counts), COLOURS), name))
-        write_image(out / f"{record.name}.jpg", side_by_side(panels))
+    with claim_folder(out, job, [f"{record.name}.jpg" for record in records]):
+        for record in records:
+            picture, counts = _picture(record, detectors, names, protocol, conf)
+            write_image(out / f"{record.name}.jpg", picture)
+            totals += counts
     heading = f"{len(records)} images at score {conf:g} and IoU 0.5, with the truths of protocol {protocol}"
     return f"{heading}\n{table(['model', *COLOURS], [[name, *row] for name, row in zip(names, totals.tolist())])}"

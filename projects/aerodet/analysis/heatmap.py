@@ -16,9 +16,11 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from aerodet.errors import AerodetError
 from aerodet.inference.checkpoint_runtime import load_checkpoint
+from aerodet.inference.detector import size_for
 from aerodet.inference.torch_runtime import blank_samples, normalise
 from aerodet.media.drawing import panel_of, side_by_side, titled
 from aerodet.media.images import network_input, require_network_size
+from aerodet.media.pixels import pixel_rules
 from aerodet.trees import listed
 
 FALLBACK = 5  # detections to explain where none reaches the threshold
@@ -83,7 +85,9 @@ class Explainer:
         self.wanted = torch.tensor(
             [known.index(name) for name in listed(classes) or known], device=self.runtime.device
         )
-        self.checkpoint, self.conf, self.size = checkpoint, conf, self.runtime.info.size if size is None else size
+        info = self.runtime.info
+        self.checkpoint, self.conf, self.size = checkpoint, conf, size_for(checkpoint, info.size, size)
+        self.pixel_rules = pixel_rules(info.pixel_range, info.bands)
         require_network_size("size", self.size)
 
     def _detect(self, x: Tensor) -> tuple[Any, list[Tensor]]:
@@ -107,7 +111,10 @@ class Explainer:
 
     @torch.enable_grad()
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, int]:
-        """The map, over the scaled image; and the number of detections that reach the threshold."""
+        """Return the map, over the scaled image, and the number of detections that reach the threshold.
+
+        `image` is 8-bit BGR, as `read_image(path, self.pixel_rules)` gives it.
+        """
         fitted, scale = network_input(image, self.size)
         found, maps = self._detect(
             normalise(self.runtime.model, torch.from_numpy(fitted[None]).to(self.runtime.device))
@@ -129,11 +136,11 @@ class Explainer:
         return heat / (heat.max() or 1), count
 
 
-def picture(image: np.ndarray, explainers: Sequence[Explainer], names: Sequence[str]) -> np.ndarray:
-    """The image, and beside it each model's heatmap."""
-    plain = panel_of(image)
-    panels = [titled(plain, "image")]
-    for explainer, name in zip(explainers, names):
+def picture(images: Sequence[np.ndarray], explainers: Sequence[Explainer], names: Sequence[str]) -> np.ndarray:
+    """Return an image with each model's heatmap beside it. `images` holds it as each model's rules read it."""
+    panels = [titled(panel_of(images[0]), "image")]
+    for image, explainer, name in zip(images, explainers, names):
+        plain = panel_of(image)
         heat, count = explainer(image)
         colours = cv2.applyColorMap(
             (cv2.resize(heat, plain.shape[1::-1]) * 255).astype(np.uint8), cv2.COLORMAP_JET

@@ -1,16 +1,27 @@
 """Score result files against labels, with no model."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from aerodet.cli.common import add_format_argument
+from aerodet.cli.common import add_format_argument, given
+from aerodet.console import note
+from aerodet.errors import AerodetError
+from aerodet.outputs import Job, add_overwrite_argument, claim_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("truth", type=Path, metavar="GT", help="a split's folder, or a COCO JSON file")
     parser.add_argument(
-        "results", type=Path, metavar="RESULTS", help="a VisDrone result folder, or a COCO result JSON"
+        "results",
+        type=Path,
+        metavar="RESULTS",
+        help="what `detect` or a submission wrote: a folder, .zip, .json or .csv",
+    )
+    parser.add_argument(
+        "--result-classes",
+        nargs="+",
+        metavar="NAME",
+        help="for results without class names: the names in the order of their numbers, or each as NUMBER=NAME",
     )
     parser.add_argument(
         "--protocol",
@@ -20,13 +31,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", help="which split, if GT holds several")
     add_format_argument(parser)
     parser.add_argument("--json", action="store_true", help="print the evaluator's own figures as one JSON object")
-    parser.add_argument("--conf", type=float, default=0.25, help="the breakdown's score threshold (default: 0.25)")
+    parser.add_argument("--conf", type=float, help="the breakdown's score threshold (default: 0.25)")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="save all tables, the curves and a confusion matrix"
     )
+    add_overwrite_argument(parser)
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if args.overwrite and not args.out:
+        raise AerodetError("--overwrite has no effect without --out")
+    if args.conf is not None and args.json and not args.out:
+        raise AerodetError("--conf has no effect on what --json prints; it sets the breakdown, which --out saves")
+    if args.conf is not None and not 0 <= args.conf <= 1:
+        raise AerodetError(f"--conf must be from 0 to 1, not {args.conf}")
 
 
 def run(args: argparse.Namespace) -> None:
+    from aerodet.evaluation.outcome import REPORT_FILES
+    from aerodet.files import output_folder
+
+    _check_flags(args)
+    if args.out is None:
+        _score(args)
+        return
+    output_folder(args.out, args.out, args.truth, "--out")
+    with claim_folder(args.out, Job.of("score", args), REPORT_FILES):
+        _score(args)
+
+
+def _score(args: argparse.Namespace) -> None:
     from aerodet.datasets.records import summarise
     from aerodet.evaluation.outcome import Outcome
     from aerodet.evaluation.protocols import fitting_protocols, get_protocol
@@ -37,9 +71,12 @@ def run(args: argparse.Namespace) -> None:
     chosen = args.protocol and get_protocol(args.protocol).name
     truth, format = read_truth(args.truth, args.split, args.format)
     protocol = chosen or fitting_protocols(format, truth)[0]
-    detections, problems = read_results(args.results, truth)
-    for line in summarise(problems) + [f"protocol {protocol}"] * (args.json and not chosen):
-        print(f"note: {line}", file=sys.stderr)
-    outcome = Outcome([protocol], truth.records, detections, truth.classes, args.conf)
+    names = [name for each in args.result_classes or () for name in each.split(",")]
+    detections, problems = read_results(args.results, truth, names)
+    for line in summarise(problems):
+        note(line)
+    if args.json and not chosen:
+        note(f"protocol {protocol}")
+    outcome = Outcome([protocol], truth.records, detections, truth.classes, **given(conf=args.conf))
     report = outcome.report(args.out) if args.out or not args.json else None
     print(to_json(outcome.scores[0].official()) if args.json else report)

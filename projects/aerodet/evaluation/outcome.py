@@ -10,6 +10,8 @@ from aerodet.evaluation.report import format_scores, write_json
 from aerodet.evaluation.scoring import score
 from aerodet.evaluation.tables import Detections
 
+REPORT_FILES = ("scores.json", "breakdown.json", "pr_curve.png", "f1_curve.png", "confusion_matrix.png")
+
 
 class Outcome:
     """The breakdown and the plots use the first of `protocols`, at the score threshold `conf`."""

@@ -24,10 +24,8 @@ def _curves(path: Path, x: np.ndarray, curves: dict[str, np.ndarray], **labels: 
             for n, y in enumerate(curves.values())
         ]
         mean = axes.plot(x, np.mean([*curves.values()] or [0 * x], axis=0), color="black", linewidth=2.5)
-        named = len(curves) <= _MAX_NAMED
-        axes.legend(
-            mean + lines * named, ["mean", *list(curves) * named], loc="upper left", bbox_to_anchor=(1.01, 1)
-        )
+        named = list(curves) if len(curves) <= _MAX_NAMED else []
+        axes.legend(mean + lines[: len(named)], ["mean", *named], loc="upper left", bbox_to_anchor=(1.01, 1))
         axes.set(xlim=(0, 1), ylim=(0, 1.01))
         axes.grid(alpha=0.3)
 

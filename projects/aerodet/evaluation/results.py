@@ -1,152 +1,309 @@
-"""Result files: a folder in VisDrone's format, or a COCO result JSON."""
+"""Result files, matched with the ground truth by the names of their images and classes; and submissions."""
 
 import zipfile
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import msgspec
 import numpy as np
 
-from aerodet.datasets.formats.common import label_files
-from aerodet.datasets.formats.rows import read_rows, report
 from aerodet.datasets.formats.visdrone import CLASSES as VISDRONE_CLASSES
 from aerodet.datasets.records import Problem, Record, Split, raise_errors
 from aerodet.errors import AerodetError
+from aerodet.evaluation.result_formats import (
+    NAMES_FILE,
+    has_visdrone_numbers,
+    names_record,
+    visdrone_categories,
+    visdrone_rows,
+)
+from aerodet.evaluation.result_readers import Results, first_number, read_any
 from aerodet.evaluation.tables import Detections
-from aerodet.files import atomic_write, read_json, write_text
+from aerodet.files import atomic_write, printable, write_text
 
 _NOTHING = "0,0,1,1,0,0,-1,-1\n"  # of a category that is not scored: the toolkit fails on an empty file
+_LEFT_OUT = -1
+_LARGEST = 1e9
 
 
-def visdrone_categories(classes: Sequence[str]) -> list[int]:
-    """VisDrone's own numbers if it has all of `classes`; else they count from 1."""
-    numbering = VISDRONE_CLASSES if set(classes) <= set(VISDRONE_CLASSES) else classes
-    return [numbering.index(name) + 1 for name in classes]
-
-
-def visdrone_rows(found: Detections, classes: Sequence[str]) -> str:
-    categories = visdrone_categories(classes)
-    rows = zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist())
-    return "".join(
-        f"{x:.2f},{y:.2f},{w:.2f},{h:.2f},{s:.6f},{categories[c]},-1,-1\n" for (x, y, w, h), s, c in rows
-    )
+def submission_files(path: Path, records: Sequence[Record], classes: Sequence[str]) -> list[Path]:
+    """Return the files that `write_submission` writes for the same arguments."""
+    if path.suffix.lower() == ".zip":
+        return [path]
+    files = [path / f"{record.name}.txt" for record in records]
+    return files if has_visdrone_numbers(classes) else [*files, path / NAMES_FILE]
 
 
 def write_submission(
     path: Path, records: Sequence[Record], detections: Sequence[Detections], classes: Sequence[str]
 ) -> None:
-    """One file per image, as the VisDrone server takes them: in a zip file if `path` is one, else a folder."""
+    """Write one file per image, as the VisDrone server takes them: in a zip file if `path` is one, else a folder.
+
+    The server expects no other file. So a zip file has the class names in its comment, and a folder gets
+    `NAMES_FILE` only if the numbers are not VisDrone's own, when it is of no use to the server anyway.
+    """
     files = {f"{r.name}.txt": visdrone_rows(found, classes) or _NOTHING for r, found in zip(records, detections)}
+    names = names_record("visdrone", classes)
     if path.suffix.lower() != ".zip":
+        if not has_visdrone_numbers(classes):
+            write_text(path / NAMES_FILE, names)
         for name, text in files.items():
             write_text(path / name, text)
         return
     with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        if len(names.encode()) <= zipfile.ZIP_MAX_COMMENT:  # type: ignore[attr-defined]
+            archive.comment = names.encode()
+        else:
+            archive.writestr(NAMES_FILE, names)
         for name, text in files.items():
-            archive.writestr(name, text)
+            archive.writestr(printable(name), text)
 
 
-def _read_folder(folder: Path, split: Split, problems: list[Problem]) -> list[Detections]:
-    files, known = label_files(folder, ".txt"), visdrone_categories(split.classes)
-    # VisDrone's other categories use up an image's allowance of detections, as one more class without truths.
-    unscored = range(12) if set(split.classes) <= set(VISDRONE_CLASSES) else [0]
-    labels = np.full(max(*known, *unscored) + 1, -1)
-    labels[list(unscored)], labels[known] = len(known), range(len(known))
-    if not any(record.name.lower() in files for record in split.records):
-        raise AerodetError(f"{folder}: has no result file for any image, such as {split.records[0].name}.txt")
-    detections = []
-    for record in split.records:
-        path = files.pop(record.name.lower(), None)
-        if path is None:
-            problems.append(
-                Problem(record.path, None, "image without a result file, taken as having no detections")
+def _parts(name: object) -> tuple[str, ...]:
+    """Return a path's parts, last first, in the one spelling that results and labels are compared in."""
+    return tuple(reversed(printable(str(name)).lower().replace("\\", "/").split("/")))
+
+
+class _ImageIndex:
+    """Finds a split's images by a COCO file's ids, or by name, with or without a suffix and leading folders."""
+
+    def __init__(self, split: Split) -> None:
+        self.source, self.records = split.source, split.records
+        self.ids = {record.id: slot for slot, record in enumerate(split.records) if record.id is not None}
+        self.numbers = {
+            int(record.name): slot
+            for slot, record in enumerate(split.records)
+            if record.id is None and record.name.isdecimal()
+        }
+
+    @cached_property
+    def names(self) -> dict[tuple[str, ...], list[int]]:
+        found = defaultdict(list)
+        for slot, record in enumerate(self.records):
+            for suffix in {"", record.path.suffix}:
+                found[_parts(record.name + suffix)].append(slot)
+        return found
+
+    @cached_property
+    def endings(self) -> dict[tuple[str, ...], list[int]]:
+        """The records by every ending of their images' whole paths."""
+        found = defaultdict(list)
+        for slot, record in enumerate(self.records):
+            path = record.path.absolute()
+            for whole in {_parts(path), _parts(path.with_suffix(""))}:
+                for length in range(1, len(whole) + 1):
+                    found[whole[:length]].append(slot)
+        return found
+
+    def _find(self, image: Any) -> tuple[list[int], int]:
+        """Return the records that `image` may be, and how sure that is: 2 at best, and 0 at worst."""
+        if image in self.ids or image in self.numbers:
+            return [self.ids.get(image, self.numbers.get(image, -1))], 2
+        parts = _parts(image)
+        if not isinstance(image, str):
+            return [], 0
+        if parts in self.names:
+            return self.names[parts], 2
+        if parts in self.endings:
+            return self.endings[parts], 1
+        # The images may have been detected on in another place than they are labelled in.
+        shorter = (parts[:length] for length in range(len(parts) - 1, 0, -1))
+        return next((self.names[ending] for ending in shorter if ending in self.names), []), 0
+
+    def slots(self, images: Sequence[Any], path: Path) -> np.ndarray:
+        """Return each image's place among the records, or `_LEFT_OUT`. A record takes its surest match."""
+        claims: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for place, image in enumerate(images):
+            found, sureness = self._find(image)
+            if len(found) > 1:
+                raise AerodetError(f"{path}: {image!r} could be any of {len(found)} images of {self.source}")
+            if found:
+                claims[found[0]].append((sureness, place))
+        slots = np.full(len(images), _LEFT_OUT)
+        for slot, rivals in claims.items():
+            best = max(rivals)[0]
+            places = [place for sureness, place in rivals if sureness == best]
+            if len(places) > 1 and best < 2:
+                first, second = (images[place] for place in places[:2])
+                raise AerodetError(f"{path}: {first!r} and {second!r} could both be one image of {self.source}")
+            slots[places] = slot
+        return slots
+
+
+def _stated_names(given: Sequence[str], results: Results, path: Path) -> dict[Any, str]:
+    """Return the name of each number, from a user's list of NAME or NUMBER=NAME."""
+    if results.names:
+        raise AerodetError(f"{path}: carries its own class names, so --result-classes would have no effect")
+    names, number = {}, first_number(results.format)
+    for item in given:
+        stated, equals, name = item.partition("=")
+        if equals and stated.isdecimal():
+            number, item = int(stated), name
+        if number in names:
+            raise AerodetError(f"--result-classes gives the number {number} two names")
+        names[number] = item
+        number += 1
+    return names
+
+
+def _implied_names(results: Results, split: Split, by_ids: bool) -> dict[Any, str] | None:
+    """Return the names that bare numbers must stand for, or None if that is in doubt.
+
+    `by_ids` says that the results name images by the ids of the label file, and so were made for that file.
+    """
+    classes, used = split.classes, set(results.categories)
+    file_ids = {number: classes[label] for number, label in (split.category_ids or {}).items()}
+    if results.format == "coco" and file_ids and by_ids:
+        return file_ids
+    if results.format == "visdrone":
+        used.discard(0)
+    counted = dict(enumerate(classes, first_number(results.format)))
+    if results.format != "yolo" and has_visdrone_numbers(classes):
+        official = dict(zip(visdrone_categories(classes), classes))
+        rival = file_ids if file_ids and results.format == "coco" else counted
+        only_official_fits = not used <= rival.keys()
+        both_agree = all(official.get(number) == rival.get(number) for number in used)
+        is_visdrones_own = results.format == "visdrone" and len(classes) == len(VISDRONE_CLASSES)
+        if only_official_fits or both_agree or is_visdrones_own:
+            return official
+    if not used or (len(classes) == 1 and used <= counted.keys()):
+        return counted
+    return None
+
+
+def _unscored_numbers(results: Results, names: Mapping[Any, str]) -> Sequence[int]:
+    """Return the categories that use up an image's allowance of detections, as one more class without truths."""
+    if results.format != "visdrone":
+        return []
+    is_official = names.items() <= dict(enumerate(VISDRONE_CLASSES, 1)).items()
+    return range(12) if is_official else [0]
+
+
+def _labels(
+    results: Results,
+    path: Path,
+    names: Mapping[Any, str],
+    unscored: Sequence[int],
+    classes: Sequence[str],
+    problems: list[Problem],
+) -> np.ndarray:
+    """Return the place in `classes` of each of the results' categories, by its name in `names`."""
+    places = {name.casefold(): label for label, name in enumerate(classes)}
+    places |= {name: label for label, name in enumerate(classes)}
+    by_number = dict.fromkeys(unscored, len(classes))
+    by_number |= {key: places.get(name, places.get(name.casefold(), _LEFT_OUT)) for key, name in names.items()}
+    labels = np.array([by_number.get(category, _LEFT_OUT) for category in results.categories], np.int64)
+    counts = np.bincount(results.category_of, minlength=len(labels))
+    for place in np.flatnonzero(labels == _LEFT_OUT):
+        category = results.categories[place]
+        if category in names:
+            cause = (
+                f"class '{names[category]}' is not in the ground truth; its {counts[place]:,} boxes are left out"
             )
-            detections.append(Detections.none())
-            continue
-        table, rows = read_rows(path, "x,y,w,h,score,category,-1,-1", (6, 8), 6, problems)
-        valid = np.isin(table[:, 5], np.flatnonzero(labels >= 0))
-        report(problems, path, rows[~valid], f"the category must be one of {known}", error=True)
-        report(problems, path, rows[(table[:, 2:4] < 0).any(1)], "the width or height is negative", error=True)
-        table = table[valid]
-        detections.append(Detections(table[:, :4], table[:, 4], labels[table[:, 5].astype(int)]))
-    problems.extend(
-        Problem(path, None, "result file without an image in the ground truth, skipped") for path in files.values()
-    )
-    return detections
+            problems.append(Problem(path, None, cause))
+        else:
+            row = int(np.argmax(results.category_of == place))
+            problems.append(results.problem(row, f"the category must be one of {list(names)}, not {category!r}"))
+    return labels
 
 
-def _image_slots(split: Split) -> dict:
-    """By the ids of a COCO file; for other formats by file name, with or without its suffix."""
-    slots: dict = {}
-    for slot, record in enumerate(split.records):
-        slots |= {record.name: slot, record.path.name: slot}
-        if record.id is None and record.name.isdecimal():
-            slots[int(record.name)] = slot
-    return slots | {record.id: slot for slot, record in enumerate(split.records) if record.id is not None}
-
-
-class _Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
-    x: float
-    y: float
-    w: float
-    h: float
-
-
-class _Entry(msgspec.Struct, gc=False):
-    image_id: int | str
-    category_id: int | str
-    bbox: _Box
-    score: float
-
-
-def _read_json(path: Path, split: Split, problems: list[Problem]) -> list[Detections]:
-    entries = read_json(path, list[_Entry])
-    labels = split.category_ids or {
-        number: label for label, number in enumerate(visdrone_categories(split.classes))
-    }
-    columns = [map(attrgetter(name), entries) for name in ("bbox.x", "bbox.y", "bbox.w", "bbox.h", "score")]
-    lookups = {"category_id": labels, "image_id": _image_slots(split)}
-    columns += [map(known.__getitem__, map(attrgetter(name), entries)) for name, known in lookups.items()]
-    try:
-        table = np.array([np.fromiter(column, float, len(entries)) for column in columns]).T
-    except KeyError:
-        row, name = next((r, n) for r, e in enumerate(entries) for n in lookups if getattr(e, n) not in lookups[n])
+def _require_common_class(path: Path, names: Sequence[str], classes: Sequence[str]) -> None:
+    if names and {name.casefold() for name in names}.isdisjoint(name.casefold() for name in classes):
         raise AerodetError(
-            f"{path}, row {row + 1}: {split.source} has no {name} {getattr(entries[row], name)!r}"
-        ) from None
-    bad = ~(np.abs(table).max(1, initial=0) < 1e9) | (table[:, 2:4] < 0).any(1)
-    report(
-        problems,
-        path,
-        np.flatnonzero(bad) + 1,
-        "holds a number beyond 1e9, or a negative width or height",
-        error=True,
+            f"{path}: has no class in common with the ground truth: its classes are {', '.join(names)}, "
+            f"and the ground truth's are {', '.join(classes)}"
+        )
+
+
+def _report_images(results: Results, slots: np.ndarray, split: Split, path: Path, problems: list[Problem]) -> None:
+    has_files = results.format in ("visdrone", "yolo")
+    example = split.records[0].name if split.records else "NAME"
+    if has_files and not len(slots):
+        raise AerodetError(f"{path}: has no result file for any image, such as {example}.txt")
+    unknown = np.flatnonzero(slots == _LEFT_OUT)
+    for place in unknown:
+        image = results.images[place]
+        # An unknown id shows that the results were made for another label file.
+        if not isinstance(image, str) or len(unknown) == len(slots):
+            row = int(np.argmax(results.image_of == place))
+            raise AerodetError(str(results.problem(row, f"{split.source} has no image {image!r}")))
+        problems.append(Problem(Path(image), None, "image that the ground truth lacks, skipped"))
+    for file in results.unmatched:
+        problems.append(Problem(file, None, "result file without an image in the ground truth, skipped"))
+    cause = (
+        "image without a result file, taken as having no detections" if has_files else "image without detections"
     )
-    table = table[np.argsort(table[:, 6], kind="stable")]
-    parts = np.split(table, np.searchsorted(table[:, 6], np.arange(1, len(split.records))))
+    covered = set(slots.tolist())
     problems.extend(
-        Problem(r.path, None, "image without detections") for r, part in zip(split.records, parts) if not len(part)
+        Problem(each.path, None, cause) for slot, each in enumerate(split.records) if slot not in covered
     )
-    return [Detections(part[:, :4], part[:, 4], part[:, 5].astype(np.int64)) for part in parts]
 
 
-def read_results(path: Path, split: Split) -> tuple[list[Detections], list[Problem]]:
-    """One entry per record of `split`, and what should be reported."""
-    if not path.exists():
-        raise AerodetError(f"{path}: no such result folder or file")
-    problems: list[Problem] = []
-    detections = (_read_folder if path.is_dir() else _read_json)(path, split, problems)
-    raise_errors(problems)
-    return detections, problems
+def _boxes_in_pixels(results: Results, slot_of: np.ndarray, split: Split) -> np.ndarray:
+    if results.format != "yolo":
+        return results.boxes
+    sizes = np.array([(record.width, record.height) * 2 for record in split.records], float)
+    if sizes[slot_of].max(initial=0) >= _LARGEST:
+        raise AerodetError(f"{split.source}: states no image sizes, which YOLO results need")
+    return results.boxes * sizes[slot_of]
 
 
 def read_results_as(
-    path: Path, split: Split, classes: Sequence[str], rename: Mapping[str, str]
+    path: Path, split: Split, classes: Sequence[str], rename: Mapping[str, str], given: Sequence[str] = ()
 ) -> tuple[list[Detections], list[Problem]]:
-    """Results that are numbered as `split`'s files are, renumbered by name. Other classes are left out."""
-    detections, problems = read_results(path, split)
-    names = [rename.get(name, name) for name in split.classes]
-    renumber = np.array([classes.index(name) if name in classes else -1 for name in names] + [len(classes)])
-    renamed = (each._replace(labels=renumber[each.labels]) for each in detections)
-    return [Detections(*(column[each.labels >= 0] for column in each)) for each in renamed], problems
+    """Read results, and number their classes as in `classes`, by name. Other classes are left out, and reported.
+
+    Args:
+        path: Results in any format that `detect` or `write_submission` writes.
+        split: The ground truth, with its classes as its files have them.
+        classes: The classes to score.
+        rename: What some of the split's classes are called in `classes`.
+        given: The names of the results' numbers, in order or each as NUMBER=NAME, if they carry none.
+
+    Returns:
+        One entry per record of `split`, and what should be reported.
+    """
+    problems: list[Problem] = []
+    index = _ImageIndex(split)
+
+    def known(images: Sequence[str]) -> list[str]:
+        return [image for image, slot in zip(images, index.slots(images, path)) if slot != _LEFT_OUT]
+
+    results = read_any(path, known, problems)
+    slots = index.slots(results.images, path)
+    _report_images(results, slots, split, path, problems)
+    raise_errors(problems)
+
+    names = _stated_names(given, results, path) if given else results.names
+    if names is not None:  # a model's own, which may have been renamed already
+        renamed = {key: name if name in classes else rename.get(name, name) for key, name in names.items()}
+        _require_common_class(path, list(renamed.values()), classes)
+    elif names := _implied_names(results, split, all(image in index.ids for image in results.images)):
+        renamed = {key: rename.get(name, name) for key, name in names.items()}
+    else:
+        raise AerodetError(
+            f"{path}: has class numbers but no names, and the numbering is in doubt. Give the names in the order "
+            f"of the model's numbers: with `score --result-classes`, in classes.txt among result files, or as "
+            f"category_name in JSON. The ground truth has {', '.join(split.classes)}."
+        )
+    unscored = _unscored_numbers(results, names)
+    labels = _labels(results, path, renamed, unscored, classes, problems)[results.category_of]
+
+    slot_of = slots[results.image_of]
+    boxes, scores = _boxes_in_pixels(results, slot_of, split), results.scores
+    is_sound = (np.abs(boxes).max(1, initial=0) < _LARGEST) & (np.abs(scores) < _LARGEST)
+    for row in np.flatnonzero(~is_sound | (boxes[:, 2:] < 0).any(1)):
+        problems.append(results.problem(row, "holds NaN, a number beyond 1e9, or a negative width or height"))
+    raise_errors(problems)
+
+    rows = np.flatnonzero((labels != _LEFT_OUT) & (slot_of != _LEFT_OUT))
+    rows = rows[np.argsort(slot_of[rows], kind="stable")]
+    starts = np.searchsorted(slot_of[rows], np.arange(1, len(split.records)))
+    return [Detections(boxes[part], scores[part], labels[part]) for part in np.split(rows, starts)], problems
+
+
+def read_results(path: Path, split: Split, given: Sequence[str] = ()) -> tuple[list[Detections], list[Problem]]:
+    """Like `read_results_as`, for the split's own classes."""
+    return read_results_as(path, split, split.classes, {}, given)

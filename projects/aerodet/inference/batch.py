@@ -34,6 +34,20 @@ def _is_huge(path: Path) -> bool:
     return width * height > _HUGE
 
 
+def _writer_kinds(formats: Sequence[str], pictures: bool) -> list[type[Writer]]:
+    if {"visdrone", "yolo"} <= set(formats):
+        raise AerodetError("the visdrone and yolo formats both write results/NAME.txt; choose one")
+    kinds = [RESULT_WRITERS[name] for name in dict.fromkeys(formats)]
+    return [*kinds, PictureWriter] if pictures else kinds
+
+
+def planned_files(
+    names: dict[Path, str], formats: Sequence[str] = ("visdrone",), pictures: bool = True
+) -> list[str]:
+    """Return what `detect_files` writes below its folder for the same arguments, for `outputs.claim_folder`."""
+    return [file for kind in _writer_kinds(formats, pictures) for file in kind.planned(names)]
+
+
 def detect_files(
     detector: Detector,
     names: dict[Path, str],
@@ -42,12 +56,23 @@ def detect_files(
     formats: Sequence[str] = ("visdrone",),
     pictures: bool = True,
 ) -> Totals:
-    if {"visdrone", "yolo"} <= set(formats):
-        raise AerodetError("the visdrone and yolo formats both write results/NAME.txt; choose one")
-    totals = Totals()
+    """Detect on images and videos, and save what is found.
+
+    Args:
+        detector: Finds the objects; its pixel rules say how files are read.
+        names: The files, with the names of their outputs, as `sources.plan` gives them.
+        out: The folder to write in.
+        on_error: Called for each file that is unreadable or damaged. The others are still finished.
+        formats: Keys of `RESULT_WRITERS`.
+        pictures: Whether to save annotated pictures and videos.
+
+    Returns:
+        The numbers of frames, objects and faulty files.
+    """
+    kinds, totals = _writer_kinds(formats, pictures), Totals()
 
     def readable(files: dict[Path, str]) -> Iterator[Frame]:
-        for frame in frames(files):
+        for frame in frames(files, detector.pixel_rules):
             if isinstance(frame, Frame):
                 yield frame
             else:
@@ -67,10 +92,6 @@ def detect_files(
             bar.update()
 
     with ExitStack() as stack:
-        kinds: list[type[Writer]] = [
-            *(RESULT_WRITERS[name] for name in dict.fromkeys(formats)),
-            *[PictureWriter] * pictures,
-        ]
         writers = [stack.enter_context(kind(out, detector.classes)) for kind in kinds]
         total = None if any(map(is_video, names)) else len(names)
         bar = stack.enter_context(tqdm(total=total, unit="frame", disable=None, leave=False))

@@ -1,20 +1,32 @@
 """Finding and decoding what to detect on."""
 
 import glob
+import mimetypes
 import os
-from collections.abc import Iterator, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
+from aerodet.console import note
 from aerodet.errors import AerodetError
 from aerodet.files import list_files
 from aerodet.media.images import IMAGE_SUFFIXES, read_image
+from aerodet.media.pixels import AUTOMATIC, PixelRules
+from aerodet.media.video import VIDEO_SUFFIXES, VideoFrame, holds_video, read_video
+from aerodet.outputs import without_outputs
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".ts")
 OUTPUT_FOLDERS = ("pictures", "results")
+_MAX_NAME_BYTES = 240  # of 255, to leave room for a suffix
+# What cameras save beside the kinds that `mimetypes` knows: raw, thermal, panoramic and preview files.
+_OTHER_MEDIA = (
+    *(".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef", ".orf", ".raf", ".rw2", ".gpr", ".iiq", ".mpo", ".exr"),
+    *(".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".jfif", ".rjpg", ".ecw", ".sid"),
+    *(".seq", ".csq", ".insv", ".insp", ".360", ".lrv", ".lrf", ".braw", ".r3d"),
+)
 
 
 @dataclass
@@ -25,42 +37,59 @@ class Frame:
     name: str
     image: np.ndarray
     number: int | None = None
-    fps: float = 0.0
+    of_video: VideoFrame | None = None
 
 
-def _expand(source: str | Path, out: Path) -> list[Path]:
-    named = (
-        [Path(source)]
-        if Path(source).exists()
-        else [Path(p) for p in sorted(glob.glob(str(source), recursive=True))]
-    )
-    if not named:
+def _is_media(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    kind = mimetypes.guess_type(f"name{suffix}")[0] or ""
+    return suffix in _OTHER_MEDIA or suffix in VIDEO_SUFFIXES or kind.startswith(("image/", "video/"))
+
+
+def _expand(source: str | Path, suffixes: tuple[str, ...]) -> tuple[list[Path], list[Path]]:
+    """Return the files of `source` that are to be read, and the other media files in it."""
+    if os.path.lexists(source) and not os.path.isdir(source):
+        return [Path(os.path.abspath(source))], []  # a file that is named is tried, whatever its suffix
+    matches = [source] if os.path.isdir(source) else sorted(glob.glob(str(source), recursive=True))
+    if not matches:
         raise AerodetError(f"{source}: no such file or folder")
-    files = []
-    for path in (Path(os.path.abspath(each)) for each in named):
-        if path.is_dir():
-            files += list_files(path, IMAGE_SUFFIXES + VIDEO_SUFFIXES)
-        elif Path(source).exists() or path.name.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES):
-            files.append(path)
-    folders = {folder: folder.resolve() for folder in {file.parent for file in files}}
-    ours = {
-        folder for folder, real in folders.items() if any(real.is_relative_to(out / n) for n in OUTPUT_FOLDERS)
-    }
-    if out in folders.values() or out == Path(source).resolve() or (ours and len(ours) == len(folders)):
+    files, others = [], []
+    for match in (Path(os.path.abspath(each)) for each in matches):
+        for path in list_files(match, ("",)) if match.is_dir() else [match]:
+            if path.name.lower().endswith(suffixes):
+                files.append(path)
+            elif _is_media(path):
+                others.append(path)
+    return files, others
+
+
+def _count_by_suffix(paths: Sequence[Path]) -> str:
+    counts = Counter(path.suffix.lower() for path in set(paths))
+    listing = ", ".join(f"{count:,} {suffix}" for suffix, count in sorted(counts.items()))
+    return f"skipped {counts.total():,} media files of kinds that this command does not read ({listing})"
+
+
+def _require_apart(source: str | Path, files: Sequence[Path], out: Path) -> None:
+    folders = {folder.resolve() for folder in {file.parent for file in files}}
+    is_below = any(folder.is_relative_to(out / name) for folder in folders for name in OUTPUT_FOLDERS)
+    if is_below or out in folders or str(out) == os.path.realpath(source):
         raise AerodetError(f"{out}: the outputs would land among the files of {source}; choose another --out")
-    if not files:
-        raise AerodetError(f"{source}: holds no images or videos")
-    return [file for file in files if file.parent not in ours]  # not the pictures from last time
 
 
-def plan(sources: Sequence[str | Path], out: Path) -> dict[Path, str]:
-    """Each file of some files, folders and globs, with a name for its outputs that no other has."""
-    files = list(dict.fromkeys(file for source in sources for file in _expand(source, out.resolve())))
+def _shortened(path: Path) -> Path:
+    encoded = os.fsencode(path.name)
+    if len(encoded) <= _MAX_NAME_BYTES:
+        return path
+    return path.with_name(f"{encoded[:200].decode(errors='ignore')}_{zlib.crc32(encoded):08x}")
+
+
+def _output_names(files: Sequence[Path]) -> dict[Path, str]:
     base = Path(os.path.commonpath([file.parent for file in files]))
     names: dict[Path, str] = {}
     used: set[str] = set()
     for file in files:
-        name = file.relative_to(base).with_suffix("").as_posix()
+        stem = file.stem if file.stem.strip(".") else "_"  # "..jpg" must not name a folder
+        name = _shortened(file.parent.relative_to(base) / stem).as_posix()
         while name.lower() in used:
             name += f"_{file.suffix[1:]}"
         used.add(name.lower())
@@ -68,29 +97,55 @@ def plan(sources: Sequence[str | Path], out: Path) -> dict[Path, str]:
     return names
 
 
+def plan(
+    sources: Sequence[str | Path], out: Path, videos: bool = True, on_skip: Callable[[str], None] = note
+) -> dict[Path, str]:
+    """Find the files to read. Earlier outputs of aerodet are never among them.
+
+    Args:
+        sources: Files, folders and globs.
+        out: The output folder, which must lie apart from those files.
+        videos: Whether videos are wanted, or only images.
+        on_skip: Called with a line that counts the files left out, for each cause.
+
+    Returns:
+        Each file, with a name for its outputs that no other has.
+    """
+    suffixes = IMAGE_SUFFIXES + VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
+    files, skipped, outputs = [], [], set()
+    for source in sources:
+        found, others = _expand(source, suffixes)
+        if not found:
+            detail = f"; {_count_by_suffix(others)}" if others else ""
+            raise AerodetError(f"{source}: holds no images{' or videos' if videos else ''}{detail}")
+        inputs = without_outputs(found)
+        _require_apart(source, inputs, out.resolve())
+        files += inputs
+        skipped += others
+        outputs |= set(found) - set(inputs)
+    if not files:
+        raise AerodetError(f"{sources[0]}: is aerodet's own earlier output, which is never taken as input")
+    if unread := sorted(set(skipped) - set(files)):
+        on_skip(_count_by_suffix(unread))
+    if outputs:
+        on_skip(f"skipped {len(outputs):,} files that are aerodet's earlier output, such as {min(outputs)}")
+    return _output_names(list(dict.fromkeys(files)))
+
+
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    """Return whether `path` is read as a video: by its suffix or, if that is unknown, by its content."""
+    suffix = path.suffix.lower()
+    return suffix in VIDEO_SUFFIXES or (suffix not in IMAGE_SUFFIXES and holds_video(path))
 
 
-def _video_frames(path: Path, name: str) -> Iterator[Frame]:
-    video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
-    try:
-        fps, stated, count = video.get(cv2.CAP_PROP_FPS), int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0
-        while (image := video.read()[1]) is not None:
-            count += 1
-            yield Frame(path, name, image, count, fps)
-    finally:
-        video.release()
-    if not count:
-        raise AerodetError(f"{path}: cannot decode the video: it is corrupt, or its codec is unknown")
-    if count < 0.95 * stated - 2:  # some containers only estimate their length
-        raise AerodetError(f"{path}: ends after {count} of its {stated} frames")
-
-
-def frames(names: dict[Path, str]) -> Iterator[Frame | AerodetError]:
-    """An unreadable file gives its error in its place."""
+def frames(names: dict[Path, str], rules: PixelRules = AUTOMATIC) -> Iterator[Frame | AerodetError]:
+    """Yield the frames of the files that `plan` gave. A faulty file gives its error, after any frames it has."""
     for path, name in names.items():
         try:
-            yield from _video_frames(path, name) if is_video(path) else [Frame(path, name, read_image(path))]
+            if is_video(path):
+                for number, frame in enumerate(read_video(path, rules), 1):
+                    yield Frame(path, name, frame.image, number, frame)
+            else:
+                yield Frame(path, name, read_image(path, rules))
         except AerodetError as error:
             yield error
