@@ -294,7 +294,7 @@ def read_results_as(
     slot_of = slots[results.image_of]
     boxes, scores = _boxes_in_pixels(results, slot_of, split), results.scores
     is_sound = (np.abs(boxes).max(1, initial=0) < _LARGEST) & (np.abs(scores) < _LARGEST)
-    for row in np.flatnonzero(~is_sound | (boxes[:, 2:] < 0).any(1)):
+    for row in np.flatnonzero(~is_sound | (boxes[:, 2:] < 0).any(1)).tolist():
         problems.append(results.problem(row, "holds NaN, a number beyond 1e9, or a negative width or height"))
     raise_errors(problems)
 

@@ -22,6 +22,7 @@ VIDEO_SUFFIXES = (
 )
 _DEFAULT_RATE = Fraction(25)  # FFmpeg's own, for a stream that states none
 _MAX_FAILED_READS = 1000  # in a row, after which the rest of the file is taken to be unreadable
+_MAX_GAP_BYTES = 256  # between two packets of a Matroska file, far above what their headers take
 _MAX_CLOCK_JUMP = 10  # seconds; in a transport stream, a longer gap means that its clock was reset
 _BT601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers for how it converts BGR by default
 
@@ -83,10 +84,12 @@ class _Decoder:
     def __init__(self, stream: Any) -> None:
         self.stream, self.container = stream, stream.container
         self.period = 1 / (stream.guessed_rate or stream.average_rate or _DEFAULT_RATE)
-        self.is_broadcast = self.container.format.name in ("mpegts", "mpeg")
+        self.kinds = set(self.container.format.name.split(","))
+        self.is_broadcast = bool(self.kinds & {"mpegts", "mpeg"})
         self.frames = 0
         self.first_damage: int | None = None  # the number of frames before it
         self.reached = 0.0  # seconds, in whichever stream runs longest
+        self.read_to: int | None = None  # the byte at which the latest packet ends
         stream.thread_type = "AUTO"
 
     def _note_damage(self) -> None:
@@ -94,17 +97,30 @@ class _Decoder:
         if self.first_damage is None and (self.frames or not self.is_broadcast):
             self.first_damage = self.frames
 
+    def _follow(self, packet: Any) -> None:
+        """Keep track of how far the file has been read, and notice where FFmpeg jumped over damage."""
+        stamp = packet.dts if packet.pts is None else packet.pts
+        if stamp is None:
+            return
+        start, length = stamp * packet.time_base, (packet.duration or 0) * packet.time_base
+        if "matroska" in self.kinds and packet.pos is not None:
+            # Time alone also jumps at a varying frame rate, and bytes alone at an index.
+            if (
+                self.read_to
+                and packet.pos - self.read_to > _MAX_GAP_BYTES
+                and start > self.reached + self.period / 2
+            ):
+                self._note_damage()
+            self.read_to = packet.pos + packet.size
+        self.reached = max(self.reached, float(start + length))
+
     def _packets(self) -> Iterator[Any]:
         failures = 0
         while failures < _MAX_FAILED_READS:
             try:
                 for packet in self.container.demux():
                     failures = 0
-                    stamp = packet.dts if packet.pts is None else packet.pts
-                    if stamp is not None:
-                        self.reached = max(
-                            self.reached, float((stamp + (packet.duration or 0)) * packet.time_base)
-                        )
+                    self._follow(packet)
                     if packet.stream.index == self.stream.index and packet.size:
                         yield packet
                 return
@@ -131,10 +147,9 @@ class _Decoder:
 
     def _stated_seconds(self) -> float:
         """Return the length in the file's header, or 0 where FFmpeg only estimates it."""
-        kinds = self.container.format.name.split(",")
-        if "avi" in kinds:  # whose duration FFmpeg shortens to fit a cut file
+        if "avi" in self.kinds:  # whose duration FFmpeg shortens to fit a cut file
             return float(self.stream.frames * self.stream.time_base)
-        if {"mov", "matroska", "flv"}.intersection(kinds):
+        if self.kinds & {"mov", "matroska", "flv"}:
             return (self.container.duration or 0) / _av().time_base
         return 0
 
@@ -157,6 +172,8 @@ def _timed(decoder: _Decoder) -> Iterator[tuple[Any, Timing]]:
     timing, last_stamp = None, None
     for frame in decoder:
         stamp = getattr(frame, "best_effort_timestamp", frame.pts)  # older PyAV has only the latter
+        if "avi" in decoder.kinds:  # which stores only the times of decoding
+            stamp = frame.dts
         start = 0
         if timing is not None:
             step = 0 if stamp is None or last_stamp is None else stamp - last_stamp
