@@ -1,16 +1,19 @@
 """What a data folder holds: its format and splits."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from aerodet.datasets.formats import coco, visdrone, voc, widerperson, yolo
-from aerodet.datasets.formats.common import Reader, subfolders
+from aerodet.datasets.formats import coco, labelme, visdrone, voc, widerperson, yolo
+from aerodet.datasets.formats.common import Reader
+from aerodet.datasets.formats.folders import subfolders
+from aerodet.datasets.formats.unrecognised import what_is_missing
 from aerodet.errors import AerodetError
 
-FORMATS = dict(visdrone=visdrone, coco=coco, voc=voc, yolo=yolo, widerperson=widerperson)
+FORMATS = dict(visdrone=visdrone, coco=coco, voc=voc, yolo=yolo, widerperson=widerperson, labelme=labelme)
+_SUBFOLDERS_TRIED = 20
 _memo: dict | None = None
 
 
@@ -19,6 +22,7 @@ class Layout:
     root: Path
     format: str
     readers: dict[str, Reader]  # by split; "all" is every image, where the folder allows that
+    outer: Path | None = None  # the folder that was named, if `root` lies deeper in it
 
     @property
     def splits(self) -> list[str]:
@@ -42,8 +46,22 @@ def _layouts(root: Path, format: str | None) -> list[Layout]:
     return [layout for layout in found if layout.readers]
 
 
+def _not_found(place: Path, format: str | None) -> str:
+    """Why `place` is not a data set, and what would make it one."""
+    wanted = f"{format} data" if format else "data set"
+    if format and (others := _layouts(place, None)):
+        return f"found no {wanted} in it, but {others[0].format} data; leave --format out"
+    inner = []
+    for folder in subfolders(place)[:_SUBFOLDERS_TRIED] if place.is_dir() else ():
+        with suppress(AerodetError, OSError):
+            inner += [f"{folder.name} ({layout.format})" for layout in _layouts(folder, format)]
+    if inner:
+        return f"is no {wanted} itself; name one of those in it: {', '.join(inner)}"
+    return f"found no {wanted} in it. {what_is_missing(place)} docs/data.md shows the layouts."
+
+
 def discover(root: str | Path, format: str | None = None) -> Layout:
-    """`root` is a data set's folder, one split's folder, a COCO JSON file or a YOLO YAML file."""
+    """`root` is a data set's folder, one split's folder, a COCO JSON file, or YOLO's YAML or `.data` file."""
     root = Path(root)
     if _memo is not None and (root, format) in _memo:
         return _memo[root, format]
@@ -55,15 +73,13 @@ def discover(root: str | Path, format: str | None = None) -> Layout:
     while not layouts and place.is_dir() and len(inner := subfolders(place)) == 1:  # as archives unpack
         place, layouts = inner[0], _layouts(inner[0], format)
     if not layouts:
-        wanted = (
-            f"{format} data" if format else "VisDrone, COCO, VOC, YOLO (with its data.yaml) or WiderPerson data"
-        )
-        raise AerodetError(f"{root}: found no {wanted} in it; docs/data.md shows the layouts")
+        raise AerodetError(f"{root}: {_not_found(place, format)}")
     if len(layouts) > 1:
         raise AerodetError(
             f"{root}: holds {' and '.join(each.format for each in layouts)} labels; choose with --format"
         )
     (layout,) = layouts
+    layout.outer = root if place != root else None
     if _memo is not None:
         layout.readers = {name: cache(reader) for name, reader in layout.readers.items()}
         _memo[root, format] = _memo[root, layout.format] = layout

@@ -28,7 +28,10 @@ class Kind(IntEnum):
 
 @dataclass
 class Record:
-    """One image. Boxes are (N, 4) float64 as x, y, w, h in its own pixels, exactly as the label file has them."""
+    """One image. Boxes are (N, 4) float64 as x, y, w, h in its own pixels, as the label file has them.
+
+    A turned box or a polygon is the upright box around it.
+    """
 
     name: str
     path: Path

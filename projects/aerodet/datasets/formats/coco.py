@@ -1,5 +1,9 @@
-"""COCO JSON, with TinyPerson's flags. In problems, a row is a place in the `annotations` list, from 1."""
+"""COCO JSON, with TinyPerson's flags and windows, and HIT-UAV's spellings.
 
+In problems, a row is a place in the `annotations` list, from 1.
+"""
+
+import math
 import mmap
 from collections import Counter
 from collections.abc import Sequence
@@ -9,15 +13,22 @@ from typing import Any
 
 import numpy as np
 
-from aerodet.datasets.formats.common import Reader, blank_record, flag_flaws, note_stated_size, subfolders
-from aerodet.datasets.formats.names import split_named
+from aerodet.datasets.formats.common import Reader, blank_record, flag_flaws, note_stated_size, with_notes
+from aerodet.datasets.formats.folders import files_in, subfolders
+from aerodet.datasets.formats.names import class_name, split_named
+from aerodet.datasets.formats.paths import Finder, Match, path_parts
+from aerodet.datasets.formats.shapes import Box, around_points, around_turned, around_turned_box
 from aerodet.datasets.records import NO_CLASS, Kind, Problem, Record, Split
 from aerodet.errors import AerodetError
 from aerodet.files import read_json
 from aerodet.media.images import image_size
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_")
-_FLAGS = dict(iscrowd=Kind.CROWD, ignore=Kind.UNSURE, uncertain=Kind.UNSURE, logo=Kind.FLAWED)
+_FLAGS = dict(
+    iscrowd=Kind.CROWD, ignore=Kind.UNSURE, uncertain=Kind.UNSURE, logo=Kind.FLAWED, difficult=Kind.IGNORED
+)
+_UNKNOWN_SIZE = (10**9, 10**9)
+_DENSE = "_with_dense"
 
 
 def _kind(annotation: dict) -> Kind:
@@ -27,10 +38,15 @@ def _kind(annotation: dict) -> Kind:
     return Kind.OBJECT
 
 
-def _name(file: str) -> str:
-    """Outputs are named after it, so it must not lead out of their folder."""
-    parts = [part for part in file.split("/") if part not in ("", ".", "..") and ":" not in part]
-    return "/".join(parts).rsplit(".", 1)[0]
+def _respell(content: Any) -> None:
+    """HIT-UAV says `annotation` and `filename`."""
+    if not isinstance(content, dict):
+        return
+    if "annotation" in content:
+        content.setdefault("annotations", content["annotation"])
+    for image in content["images"] if isinstance(content.get("images"), list) else ():
+        if isinstance(image, dict) and "filename" in image:
+            image.setdefault("file_name", image["filename"])
 
 
 def _entries(path: Path, content: Any, key: str, fields: Sequence[str]) -> list[dict]:
@@ -51,39 +67,51 @@ def _entries(path: Path, content: Any, key: str, fields: Sequence[str]) -> list[
     return sorted(entries, key=lambda entry: (isinstance(entry["id"], str), entry["id"]))
 
 
-def _image_folder(path: Path, root: Path, files: Sequence[str]) -> Path:
-    """The one folder near the label file that holds its images."""
-    near = [root, *subfolders(root)]
-    near += [inner for folder in near[1:] for inner in subfolders(folder)]
-    probes = files[:: max(len(files) // 20, 1)]
-    hits = {
-        folder: sum((folder / name).is_file() for name in probes) for folder in dict.fromkeys([path.parent, *near])
-    }
-    holders = list({f.resolve(): f for f, count in hits.items() if count and count == max(hits.values())}.values())
-    if len(holders) > 1:  # equal file names in several splits
-        split = split_named(path.stem) or split_named(path.parent.name)
-        named = [f for f in holders if split and split in map(split_named, f.parts[len(root.parts) :])]
-        holders = named or [folder for folder in holders if folder == path.parent] or holders
-    if not holders:
-        raise AerodetError(f"{path}: cannot find its images, such as {files[0]}, in or below {root}")
-    if len(holders) > 1:
-        raise AerodetError(
-            f"{path}: its images could be those in {holders[0]} or in {holders[1]}; keep one of them"
-        )
-    return holders[0]
+def _without_empty_parents(categories: list[dict], annotations: list) -> list[dict]:
+    """Roboflow lists the project as a category, which is the others' `supercategory` and has no boxes."""
+    parents = {str(c.get("supercategory")) for c in categories if c.get("supercategory") != c["name"]}
+    if not any(str(category["name"]) in parents for category in categories):
+        return categories
+    used = {str(entry.get("category_id")) for entry in annotations if isinstance(entry, dict)}
+    return [c for c in categories if str(c["name"]) not in parents or str(c["id"]) in used]
 
 
-def _boxes(path: Path, annotations: Any, slots: dict, labels: dict, problems: list[Problem]) -> np.ndarray:
+def _radians_per_unit(annotations: list) -> float:
+    """A fifth number in a `bbox` is in radians, unless one of the file's is beyond a full turn."""
+    for entry in annotations:
+        box = entry.get("bbox") if isinstance(entry, dict) else None
+        if isinstance(box, list) and len(box) == 5 and isinstance(box[4], int | float) and abs(box[4]) > 6.3:
+            return math.pi / 180
+    return 1
+
+
+def _box(entry: dict, radians_per_unit: float) -> Box:
+    box = entry.get("bbox") or ()
+    if len(box) == 4:
+        x, y, w, h = map(float, box)
+        attributes = entry.get("attributes")
+        if isinstance(attributes, dict):
+            return around_turned_box((x, y, w, h), float(attributes.get("rotation") or 0))
+        return x, y, w, h
+    polygons = entry.get("segmentation")
+    if len(box) in (0, 5) and polygons and isinstance(polygons, list):
+        values = [float(value) for polygon in polygons for value in polygon]
+        return around_points(values[::2], values[1::2])
+    x, y, w, h, angle = map(float, box)
+    return around_turned(x, y, w, h, angle * radians_per_unit)
+
+
+def _boxes(path: Path, annotations: list, slots: dict, labels: dict, problems: list[Problem]) -> np.ndarray:
     """One row per sound annotation: image slot, row number, label, kind, area, x, y, w, h."""
-    rows, ids = [], set()
+    rows, ids, unit = [], set(), _radians_per_unit(annotations)
     for number, entry in enumerate(annotations, 1):
         try:
-            x, y, w, h = map(float, entry["bbox"])
+            x, y, w, h = _box(entry, unit)
             area = float(entry.get("area", w * h))
             slot, label = slots.get(entry["image_id"]), labels.get(entry["category_id"])
             repeated = "id" in entry and entry["id"] in ids
             ids.add(entry.get("id"))
-        except (KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             fault = "an annotation needs an image_id, a category_id and a bbox of four numbers"
         else:
             if repeated:
@@ -113,34 +141,80 @@ def _add_regions(record: Record, regions: Any) -> None:
     record.areas = np.concatenate([record.areas, regions[:, 2] * regions[:, 3]])  # type: ignore[arg-type]
 
 
+def _window(path: Path, corner: Any, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """TinyBenchmark cuts images into parts. Each has a `corner`, x1, y1, x2, y2, and boxes that count from it."""
+    try:
+        left, top, right, bottom = (round(float(value)) for value in corner)
+    except (TypeError, ValueError, OverflowError):
+        raise AerodetError(f"{path}: its 'corner' must be four numbers") from None
+    right, bottom = min(right, size[0]), min(bottom, size[1])
+    if not (0 <= left < right and 0 <= top < bottom):
+        raise AerodetError(f"{path}: its 'corner' {corner} is not a part of the image")
+    return left, top, right, bottom
+
+
+def _blank_record(image: dict, file: Match, on_disk: bool, problems: list[Problem]) -> Record:
+    """The record of an entry of `images`. Its size is the file's own if that is `on_disk`."""
+    stated: Any = image.get("width"), image.get("height")
+    name, corner, window = file.tail.rsplit(".", 1)[0], image.get("corner"), None
+    if on_disk:
+        size = image_size(file.path)
+    else:
+        size = (
+            stated if not corner and all(isinstance(s, int | float) and s > 0 for s in stated) else _UNKNOWN_SIZE
+        )
+    if corner:
+        left, top, right, bottom = window = _window(file.path, corner, size)
+        name, size = f"{name}_{left}_{top}", (right - left, bottom - top)
+    record = blank_record(name, file.path, *size)
+    record.id, record.window = image["id"], window
+    if on_disk:
+        note_stated_size(record, stated, problems)
+    return record
+
+
+def _image_files(path: Path, names: list[str], root: Path | None, folder: Path | None) -> list[Match]:
+    """Where the images are. One that is not found keeps the place where it should be."""
+    finder = Finder()
+    if root and not folder:
+        folder = finder.image_folder(path, root, names, split_named(path.stem) or split_named(path.parent.name))
+    files: list[Match] = []
+    stated_as: dict[Path, str] = {}
+    for name in names:
+        file = finder.find(folder, name) if folder else None
+        if file and stated_as.setdefault(file.path, name) != name:
+            raise AerodetError(f"{path}: {stated_as[file.path]} and {name} would both be the image {file.path}")
+        files.append(file or Match((folder or Path()) / name, "/".join(path_parts(name))))
+    return files
+
+
 def read(path: Path, root: Path | None = None, folder: Path | None = None) -> Split:
     """The images are in `folder`, or are looked for below `root`. With neither, only the label file is read."""
     content = read_json(path)
+    _respell(content)
     images = _entries(path, content, "images", ("id", "file_name"))
     categories = _entries(path, content, "categories", ("id", "name"))
+    annotations = content.get("annotations") or []
     if not images:
         raise AerodetError(f"{path}: lists no images")
-    classes = tuple(dict.fromkeys(str(category["name"]).strip() for category in categories))
-    labels = {category["id"]: classes.index(str(category["name"]).strip()) for category in categories}
-    split = Split(path, classes, [], labelled="annotations" in content, category_ids=labels)
-    files = [str(image["file_name"]).replace("\\", "/") for image in images]
-    folder = folder or (root and _image_folder(path, root, files))
+    if not isinstance(annotations, list):
+        raise AerodetError(f"{path}: its 'annotations' must be a list")
+    names = {c["id"]: class_name(str(c["name"])) for c in _without_empty_parents(categories, annotations)}
+    classes = {name: label for label, name in enumerate(dict.fromkeys(names.values()))}
+    labels = {category: classes[name] for category, name in names.items()}
+    split = Split(path, tuple(classes), [], labelled="annotations" in content, category_ids=labels)
+    files = _image_files(path, [str(image["file_name"]).replace("\\", "/") for image in images], root, folder)
     slots = {image["id"]: slot for slot, image in enumerate(images)}
-    table = _boxes(path, content.get("annotations") or [], slots, labels, split.problems)
+    table = _boxes(path, annotations, slots, labels, split.problems)
     parts = np.split(table, np.searchsorted(table[:, 0], np.arange(1, len(images))))
     for image, file, part in zip(images, files, parts):
-        stated = image.get("width"), image.get("height")
-        size = stated if all(isinstance(side, int | float) and side > 0 for side in stated) else (10**9, 10**9)
         try:
-            size = image_size(folder / file) if folder else size
+            record = _blank_record(image, file, bool(root or folder), split.problems)
         except AerodetError as error:
-            split.problems.append(Problem.of(folder / file, error))  # type: ignore[operator]
+            split.problems.append(Problem.of(file.path, error))
             continue
-        record = blank_record(_name(file), (folder or Path()) / file, *size)  # type: ignore[arg-type]
-        record.id, record.areas, record.boxes = image["id"], part[:, 4], part[:, 5:]
+        record.areas, record.boxes = part[:, 4], part[:, 5:]
         record.labels, record.kinds = part[:, 2].astype(np.int64), part[:, 3].astype(np.int8)
-        if folder:
-            note_stated_size(record, stated, split.problems)
         flag_flaws(record, path, part[:, 1].astype(int), split.problems)
         if image.get("ignored_regions"):
             _add_regions(record, image["ignored_regions"])
@@ -149,10 +223,26 @@ def read(path: Path, root: Path | None = None, folder: Path | None = None) -> Sp
 
 
 def _is_coco(path: Path) -> bool:
-    if path.suffix.lower() != ".json" or path.name.startswith((".", *_OTHER_TASKS)) or not path.stat().st_size:
+    if path.name.startswith(_OTHER_TASKS) or not path.stat().st_size:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(b'"images"') >= 0 and data.find(b'"file_name"') >= 0
+        if data.find(b'"images"') < 0:
+            return False
+        return data.find(b'"file_name"') >= 0 or min(data.find(b'"filename"'), data.find(b'"categories"')) >= 0
+
+
+def _with_dense_images(paths: list[Path]) -> tuple[list[Path], list[Problem]]:
+    """TinyPerson labels each split twice, and only the `_with_dense` file has all of it. Also returns notes."""
+    kept, notes = [], []
+    for path in paths:
+        whole = path.with_stem(path.stem + _DENSE)
+        if whole in paths:
+            notes.append(Problem(path, None, "a part of the _with_dense file, which is read instead"))
+            continue
+        kept.append(path)
+        if path.stem in ("tiny_set_train", "tiny_set_test"):
+            notes.append(Problem(path, None, "lacks TinyPerson's dense images, and no _with_dense file is there"))
+    return kept, notes
 
 
 def _ambiguous(root: Path, split: str, paths: Sequence[Path]) -> Split:
@@ -168,6 +258,7 @@ def root_of(path: Path) -> Path:
 
 
 def find(root: Path) -> dict[str, Reader]:
+    """A reader for each split of the COCO data that `root` holds or is, if there is any."""
     if root.is_file():
         return (
             {split_named(root.stem) or "all": partial(read, root, root_of(root))}
@@ -178,11 +269,13 @@ def find(root: Path) -> dict[str, Reader]:
     folders += [
         inner for folder in folders[1:] for inner in subfolders(folder) if inner.name.lower() == "annotations"
     ]
+    paths, notes = _with_dense_images([p for folder in folders for p in files_in(folder, ".json") if _is_coco(p)])
     found: dict[str, list[Path]] = {}
-    for path in (path for folder in folders for path in sorted(folder.iterdir()) if _is_coco(path)):
+    for path in paths:
         names = [path.stem, *path.parts[len(root.parts) : -1], root.name]
         found.setdefault(next(filter(None, map(split_named, names)), "all"), []).append(path)
-    return {
+    readers: dict[str, Reader] = {
         split: partial(read, paths[0], root) if len(paths) == 1 else partial(_ambiguous, root, split, paths)
         for split, paths in found.items()
     }
+    return with_notes(readers, notes)

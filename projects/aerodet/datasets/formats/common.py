@@ -1,7 +1,7 @@
-"""What the readers share: finding folders, pairing images with label files, and checking boxes."""
+"""What the readers share: pairing images with label files, and checking boxes."""
 
-import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +18,20 @@ Reader = Callable[[], Split]
 LabelParser = Callable[[Path, Record, list[Problem]], np.ndarray]
 
 
-def child(folder: Path, *names: str) -> Path | None:
-    """The entry of `folder` that has the first of `names` to be found, in any letter case."""
-    if not folder.is_dir():
-        return None
-    entries = {entry.name.lower(): entry for entry in folder.iterdir()}
-    return next((entries[name.lower()] for name in names if name.lower() in entries), None)
+def with_notes(readers: dict[str, Reader], notes: Sequence[Problem]) -> dict[str, Reader]:
+    """`readers` whose splits also report `notes`, which are about the data set as a whole."""
+
+    def read(reader: Reader) -> Split:
+        split = reader()
+        split.problems[:0] = notes
+        return split
+
+    return {name: partial(read, reader) for name, reader in readers.items()}
 
 
-def subfolders(folder: Path) -> list[Path]:
-    return sorted(entry for entry in folder.iterdir() if entry.is_dir() and not entry.name.startswith((".", "__")))
-
-
-def holds(folder: Path, *suffixes: str) -> bool:
-    if not folder.is_dir():
-        return False
-    with os.scandir(folder) as entries:
-        return any(entry.name.lower().endswith(suffixes) and not entry.name.startswith(".") for entry in entries)
+def is_box(box: Sequence[float]) -> bool:
+    """Whether its numbers are neither NaN nor absurdly large."""
+    return sum(map(abs, box)) < 1e9
 
 
 def key_of(path: Path, folder: Path) -> str:
@@ -55,9 +52,11 @@ def read_list(path: Path) -> list[str]:
     return [line.strip().replace("\\", "/") for line in read_text(path).splitlines() if line.strip()]
 
 
-def listed_images(folder: Path, listing: Path, problems: list[Problem]) -> list[tuple[str, Path]]:
-    """The images of `folder` that a split list names, with or without their folder and suffix."""
-    known = {name.lower(): (name, path) for name, path in named_images(folder)}
+def listed_images(
+    images: Sequence[tuple[str, Path]], listing: Path, problems: list[Problem]
+) -> list[tuple[str, Path]]:
+    """Those of the named `images` that a split list names, with or without their folder and suffix."""
+    known = {name.lower(): (name, path) for name, path in images}
     chosen = {}
     for row, line in enumerate(read_list(listing), 1):
         key = line.lower().rpartition(".")[0] if line.lower().endswith(IMAGE_SUFFIXES) else line.lower()

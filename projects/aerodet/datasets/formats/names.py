@@ -1,6 +1,7 @@
-"""Which split a file or folder name stands for."""
+"""What names stand for: the split in a file's or folder's name, and a class's name as it is meant."""
 
 import re
+import unicodedata
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -8,9 +9,25 @@ _SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
     "trainval": "trainval",
 }
+_FILLERS = {"list", "set", "split", "images", "files", "ids"}
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", name.lower())
 
 
 def split_named(name: str) -> str | None:
     """By the one split word in it, as in `instances_val2017`."""
-    found = {_SPLITS[word] for word in re.findall(r"[a-z]+", name.lower()) if word in _SPLITS}
+    found = {_SPLITS[word] for word in _words(name) if word in _SPLITS}
     return found.pop() if len(found) == 1 else "trainval" if found == {"train", "val"} else None
+
+
+def only_split_named(name: str) -> str | None:
+    """As `split_named`, if the name says nothing else: `Validation` and `val_list` do not, but `car_val` does."""
+    return split_named(name) if all(word in _SPLITS or word in _FILLERS for word in _words(name)) else None
+
+
+def class_name(text: str) -> str:
+    """One spelling for names that look the same: plain single spaces, composed accents, nothing invisible."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())

@@ -1,6 +1,9 @@
 """Text files of numbers, one box a row, as editors and spreadsheets save them."""
 
-from collections.abc import Container
+import os
+import re
+from collections.abc import Callable, Container
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +35,18 @@ def _read_clean(lines: list[str]) -> np.ndarray | None:
 
 
 def read_rows(
-    path: Path, layout: str, widths: Container[int], keep: int, problems: list[Problem]
+    path: Path,
+    layout: str,
+    widths: Container[int],
+    keep: int,
+    problems: list[Problem],
+    shorten: Callable[[list[float]], list[float]] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first `keep` columns of the rows that have one of `widths` numbers, and their line numbers.
 
     Any other row is an error in `problems`, but for title rows above the first box. Short rows are filled
-    with NaN. `layout` names the columns in messages.
+    with NaN. `layout` names the columns in messages. `shorten` makes `keep` numbers of a longer row, or raises
+    a ValueError that says what is wrong with it.
     """
     try:
         lines = read_text(path).replace('"', "").splitlines()
@@ -45,7 +54,8 @@ def read_rows(
         problems.append(Problem.of(path, error))
         lines = []
     table = _read_clean(lines)
-    if table is not None and table.shape[1] in widths and table.shape[1] >= keep:
+    width = 0 if table is None else table.shape[1]
+    if table is not None and width in widths and (width == keep or (width > keep and not shorten)):
         return table[:, :keep], np.arange(1, len(table) + 1)
     rows: list[list[float]] = []
     numbers, titles = [], []
@@ -72,12 +82,31 @@ def read_rows(
         if not sum(map(abs, values)) < _LARGEST:
             problems.append(Problem(path, number, "holds NaN or a number beyond 1e9", True))
             continue
+        try:
+            values = shorten(values) if shorten and len(values) > keep else values
+        except ValueError as error:
+            problems.append(Problem(path, number, str(error), True))
+            continue
         rows.append(values[:keep] if len(values) >= keep else values + [np.nan] * (keep - len(values)))
         numbers.append(number)
     for number, width in titles:
         title = bool(rows) or (width > 1 and width in widths and len(titles) == 1)
         problems.append(Problem(path, number, "title row, skipped" if title else f"expected {layout}", not title))
     return np.array(rows, float).reshape(-1, keep), np.array(numbers, int)
+
+
+def first_row(folder: Path) -> list[float]:
+    """The first row of numbers in the text files of `folder` itself, by which formats are told apart."""
+    names = sorted(os.listdir(folder)) if folder.is_dir() else []
+    for name in (name for name in names if name.lower().endswith(".txt") and not name.startswith(".")):
+        if not os.path.isfile(folder / name) or name.lower() == "classes.txt":
+            continue
+        with (folder / name).open(encoding="utf-8-sig", errors="replace") as file:
+            for line in islice(file, 10):
+                fields = re.findall(r'[^\s,;"]+', line)
+                if len(fields) > 1 and all(map(_is_number, fields)):
+                    return list(map(float, fields))
+    return []
 
 
 def report(problems: list[Problem], path: Path, rows: np.ndarray, cause: str, error: bool = False) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from aerodet.datasets.formats import widerperson
-from aerodet.datasets.formats.common import Reader, child, holds, label_files, named_images, read_pairs, subfolders
-from aerodet.datasets.formats.rows import read_rows, report
+from aerodet.datasets.formats.common import Reader, label_files, named_images, read_pairs, with_notes
+from aerodet.datasets.formats.folders import child, holds, subfolders
+from aerodet.datasets.formats.rows import first_row, read_rows, report
 from aerodet.datasets.records import Kind, Problem, Record, Split
 from aerodet.errors import AerodetError
 
@@ -18,6 +19,7 @@ CLASSES = (
 )
 _LAYOUT = "x,y,w,h,score,category,truncation,occlusion"
 _OTHERS = 11
+_LOOSE = "loose split, not used; if it is test-dev, move images/ and annotations/ into VisDrone2019-DET-test-dev/"
 _SPLIT = re.compile(r"(?:visdrone\d*-det-)?(train|val|test-dev|test-challenge|test)", re.IGNORECASE)
 
 
@@ -48,9 +50,11 @@ def _is_split(folder: Path) -> bool:
     annotations = child(folder, "annotations")
     if annotations is None:  # the challenge split has no labels
         return "visdrone" in folder.name.lower() and bool(child(folder, "images")) and not child(folder, "labels")
-    return (
-        bool(child(folder, "images")) and holds(annotations, ".txt") and not holds(annotations, widerperson.SUFFIX)
-    )
+    if not child(folder, "images") or not holds(annotations, ".txt") or holds(annotations, widerperson.SUFFIX):
+        return False
+    row = first_row(annotations)
+    is_yolo = len(row) >= 5 and len(row) != 8 and max(row[1:5]) <= 1
+    return not is_yolo
 
 
 def _split_folder(folder: Path) -> Path | None:
@@ -59,13 +63,17 @@ def _split_folder(folder: Path) -> Path | None:
 
 
 def find(root: Path) -> dict[str, Reader]:
-    if place := _split_folder(root):
-        named = _SPLIT.fullmatch(root.name)
-        return {named[1].lower() if named else "all": partial(read, place)}
+    """A reader for each split of the VisDrone data in `root`. Named splits win over a loose one beside them."""
     found: dict[str, Reader] = {}
     for folder in subfolders(root):
         if (named := _SPLIT.fullmatch(folder.name)) and (place := _split_folder(folder)):
             if named[1].lower() in found:
                 raise AerodetError(f"{root}: holds two folders for the {named[1]} split; keep one")
             found[named[1].lower()] = partial(read, place)
-    return found
+    if found:
+        loose = child(root, "images") if _is_split(root) else None
+        return with_notes(found, [Problem(loose, None, _LOOSE)] if loose else [])
+    if place := _split_folder(root):
+        named = _SPLIT.fullmatch(root.name)
+        return {named[1].lower() if named else "all": partial(read, place)}
+    return {}

@@ -5,15 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from aerodet.datasets.formats.common import (
-    Reader,
-    child,
-    holds,
-    label_files,
-    listed_images,
-    named_images,
-    read_pairs,
-)
+from aerodet.datasets.formats.common import Reader, label_files, listed_images, named_images, read_pairs
+from aerodet.datasets.formats.folders import child, holds, split_lists
+from aerodet.datasets.formats.names import split_named
 from aerodet.datasets.formats.rows import read_rows, report
 from aerodet.datasets.records import NO_CLASS, Kind, Problem, Record, Split
 from aerodet.ops.box_forms import to_sized
@@ -41,9 +35,11 @@ def _parse(path: Path, record: Record, problems: list[Problem]) -> np.ndarray:
 
 def read(images: Path, annotations: Path, listing: Path | None) -> Split:
     problems: list[Problem] = []
-    chosen = listed_images(images, listing, problems) if listing else named_images(images)
+    chosen = listed_images(named_images(images), listing, problems) if listing else named_images(images)
     labels = {key.removesuffix(".jpg"): path for key, path in label_files(annotations, SUFFIX).items()}
-    withheld = listing and listing.stem.lower() == "test" and not any(name.lower() in labels for name, _ in chosen)
+    withheld = (
+        listing and split_named(listing.stem) == "test" and not any(name.lower() in labels for name, _ in chosen)
+    )
     split = read_pairs(
         listing or images, CLASSES, chosen, None if withheld else labels, _parse, report_unused=not listing
     )
@@ -55,8 +51,7 @@ def find(root: Path) -> dict[str, Reader]:
     images, annotations = child(root, "images"), child(root, "annotations")
     if not images or not annotations or not holds(annotations, SUFFIX):
         return {}
-    listings = {split: listing for split in ("train", "val", "test") if (listing := child(root, f"{split}.txt"))}
     readers: dict[str, Reader] = {
-        name: partial(read, images, annotations, path) for name, path in listings.items()
+        name: partial(read, images, annotations, path) for name, path in split_lists(root).items()
     }
     return readers or {"all": partial(read, images, annotations, None)}

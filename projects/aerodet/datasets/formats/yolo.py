@@ -1,123 +1,209 @@
-"""YOLO: a `data.yaml`, and for each `images/NAME.jpg` a `labels/NAME.txt` in shares of the image's size."""
+"""YOLO: for each image a text file with a class number and a shape a row, in shares of the image's size."""
 
 import os
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import yaml
 
-from aerodet.datasets.formats.common import Reader, child, key_of, label_files, read_list, read_pairs
+from aerodet.datasets.formats import widerperson
+from aerodet.datasets.formats.common import Reader, key_of, label_files, read_list, read_pairs, with_notes
+from aerodet.datasets.formats.folders import (
+    IMAGE_FOLDERS,
+    LABEL_FOLDERS,
+    child,
+    children,
+    holds,
+    paired_folders,
+    split_lists,
+)
 from aerodet.datasets.formats.names import split_named
-from aerodet.datasets.formats.rows import read_rows, report
+from aerodet.datasets.formats.paths import Finder
+from aerodet.datasets.formats.rows import first_row, read_rows, report
+from aerodet.datasets.formats.shapes import around_points
+from aerodet.datasets.formats.yolo_files import NAMES_FILES, Description, description_of, names_file, read_names
 from aerodet.datasets.records import Problem, Record, Split
 from aerodet.errors import AerodetError
-from aerodet.files import read_text
-from aerodet.media.images import list_images
+from aerodet.media.images import IMAGE_SUFFIXES, list_images
+
+_LAYOUT = "class, centre x, centre y, width, height; or class and a polygon's corners"
+_WIDTHS = range(5, 10**6)
+_PIXELS = "coordinates must be shares of the image's size, not pixels"
 
 
-def _parse(classes: int, path: Path, record: Record, problems: list[Problem]) -> np.ndarray:
-    table, rows = read_rows(path, "class, centre x, centre y, width, height", (5,), 5, problems)
-    known = np.isin(table[:, 0], np.arange(classes))
+def _box_row(values: list[float]) -> list[float]:
+    """A longer row as class, centre and size. A value left over after the shape is a score or a track's id."""
+    label, *rest = values
+    if len(rest) % 2:
+        extra = rest.pop()
+        if not (0 <= extra <= 1 or (extra > 0 and extra.is_integer())):
+            raise ValueError("the value after the shape must be a score from 0 to 1, or a track's number")
+    if len(rest) == 4:
+        return [label, *rest]
+    if max(rest) >= 2:
+        raise ValueError(f"{_PIXELS}; rows with keypoints need `kpt_shape` in a YAML file")
+    x, y, width, height = around_points(rest[::2], rest[1::2])
+    return [label, x + width / 2, y + height / 2, width, height]
+
+
+def _parse(path: Path, record: Record, problems: list[Problem], labels: np.ndarray, keypoints: bool) -> np.ndarray:
+    """`labels` holds the split's label for each of the file's class numbers."""
+    table, rows = read_rows(path, _LAYOUT, _WIDTHS, 5, problems, None if keypoints else _box_row)
+    known = np.isin(table[:, 0], np.arange(len(labels)))
     shares = (table[:, 1:] <= 2).all(1)
-    report(problems, path, rows[~known], f"the class must be a whole number from 0 to {classes - 1}", error=True)
-    report(
-        problems,
-        path,
-        rows[known & ~shares],
-        "coordinates must be shares of the image's size, not pixels",
-        error=True,
-    )
+    numbers = f"from 0 to {len(labels) - 1}"
+    report(problems, path, rows[~known], f"the class must be a whole number {numbers}", error=True)
+    report(problems, path, rows[known & ~shares], _PIXELS, error=True)
     table = table[known & shares]
     record.boxes = np.column_stack([table[:, 1:3] - table[:, 3:] / 2, table[:, 3:]]) * (
         [record.width, record.height] * 2
     )
-    record.labels, record.kinds = table[:, 0].astype(np.int64), np.zeros(len(table), np.int8)
+    record.labels, record.kinds = labels[table[:, 0].astype(int)], np.zeros(len(table), np.int8)
     return rows[known & shares]
 
 
+def _has_labels(folder: Path) -> bool:
+    """VisDrone's rows have eight values, and WiderPerson's files are named in their own way."""
+    width = len(first_row(folder))
+    return width >= 5 and width != 8 and not holds(folder, widerperson.SUFFIX)
+
+
 def _label_folder(folder: Path) -> Path:
-    """The last `images` in the path becomes `labels`. Without that, labels lie beside the images."""
-    for parent in (folder, *folder.parents):
+    """The last `images` in the path becomes `labels`. Else labels lie beside the images, or in a folder nearby."""
+    lineage = (folder, *folder.parents)
+    for parent in lineage:
         if parent.name.lower() == "images" and (labels := child(parent.parent, "labels")):
-            return labels / folder.relative_to(parent)
-    return folder
+            if (mirror := labels / folder.relative_to(parent)).is_dir():
+                return mirror
+            break
+    nearby = [folder, *children(folder, *LABEL_FOLDERS)]
+    for parent in lineage[:2]:
+        if not split_named(parent.name):  # the labels beside a split's folder are not that split's
+            nearby += [top / folder.relative_to(parent) for top in children(parent.parent, *LABEL_FOLDERS)]
+    return next(filter(_has_labels, nearby), folder)
 
 
-def read(classes: tuple[str, ...], places: list[Path]) -> Split:
-    """`places` are image folders, or text files that list images."""
+def _listed(listing: Path, root: Path, split: str) -> list[Path]:
+    lines, finder = read_list(listing), Finder()
+    if not lines:
+        return []
+    folder = listing.parent
+    if not all(os.path.exists(folder / line) for line in lines):
+        folder = finder.image_folder(listing, root, lines, split)
+    return [match.path if (match := finder.find(folder, line)) else folder / line for line in lines]
+
+
+def _names_for(folder: Path, root: Path) -> Path | None:
+    """The list of class names that is nearest to the labels in `folder`."""
+    folder, root = Path(os.path.abspath(folder)), Path(os.path.abspath(root))
+    above = [place for place in (folder, *folder.parents) if place.is_relative_to(root)]
+    return next(filter(None, map(names_file, [*above, root, *children(root, *LABEL_FOLDERS)])), None)
+
+
+def _is_label_file(path: Path, images: set[str], key: str) -> bool:
+    """Lists and notes may lie among the labels."""
+    name = path.name.lower()
+    if key in images:
+        return name != "classes.txt"
+    return not (name in NAMES_FILES or name.startswith("readme") or split_named(path.stem) == path.stem.lower())
+
+
+def read(root: Path, split: str, places: Sequence[Path], description: Description | None = None) -> Split:
+    """The images of `places`, which are folders or text files that list images.
+
+    Without the classes of a `description`, each folder of labels is numbered by the list nearest to it.
+    """
     images: list[Path] = []
     for place in places:
         if not place.exists():
-            raise AerodetError(f"{place}: the data set's YAML file names this, but it does not exist")
-        images += list_images(place) if place.is_dir() else [place.parent / line for line in read_list(place)]
+            raise AerodetError(f"{place}: is named as the {split} split, but does not exist")
+        images += list_images(place) if place.is_dir() else _listed(place, root, split)
+    if len({image.is_absolute() for image in images}) > 1:
+        images = [image.absolute() for image in images]
     folders = list(dict.fromkeys(image.parent for image in images))
     base = Path(os.path.commonpath(folders)) if folders else places[0]
+    named = [(key_of(image, base), image) for image in images]
+    keys = {name.lower() for name, _ in named}
     labels: dict[str, Path] = {}
     for folder in folders:
         prefix = "".join(f"{part}/" for part in folder.relative_to(base).parts).lower()
-        files = label_files(_label_folder(folder), ".txt")
-        labels |= {prefix + key: path for key, path in files.items() if key != "classes"}
-    named = [(key_of(image, base), image) for image in images]
+        files = {prefix + key: path for key, path in label_files(_label_folder(folder), ".txt").items()}
+        labels |= {key: path for key, path in files.items() if _is_label_file(path, keys, key)}
+
+    stated = description.classes if description else None
+    classes = {name: label for label, name in enumerate(stated or ())}
+
+    @cache
+    def numbering(folder: Path) -> np.ndarray:
+        if stated:
+            return np.arange(len(stated))
+        if not (listed := _names_for(folder, root)):
+            raise AerodetError(f"{folder}: has no classes.txt to say what its class numbers stand for")
+        return np.array([classes.setdefault(name, len(classes)) for name in read_names(listed)])
+
+    def parse(path: Path, record: Record, problems: list[Problem]) -> np.ndarray:
+        return _parse(path, record, problems, numbering(path.parent), bool(description and description.keypoints))
+
+    withheld = split == "test" and keys.isdisjoint(labels)
     whole = all(place.is_dir() for place in places)
-    return read_pairs(places[0], classes, named, labels, partial(_parse, len(classes)), report_unused=whole)
+    result = read_pairs(places[0], (), named, None if withheld else labels, parse, report_unused=whole)
+    result.classes = tuple(classes)
+    return result
 
 
-def _load(path: Path) -> Any:
-    try:
-        return yaml.load(read_text(path), yaml.BaseLoader)  # all as text: a class may be called "no"
-    except yaml.YAMLError as error:
-        raise AerodetError(f"{path}: cannot read the YAML: {' '.join(str(error).split())}") from None
+def _lists_images(path: Path) -> bool:
+    return any(line.lower().endswith(IMAGE_SUFFIXES) for line in read_list(path)[:5])
 
 
-def _classes(path: Path, content: dict) -> tuple[str, ...]:
-    names = content["names"]
-    if isinstance(names, dict):
-        names = [names.get(str(index)) for index in range(len(names))]
-    if (
-        not isinstance(names, list)
-        or not all(n and isinstance(n, str) for n in names)
-        or len(set(names)) != len(names)
-    ):
-        raise AerodetError(f"{path}: `names` must list different class names, numbered from 0")
-    if content.get("nc", str(len(names))) != str(len(names)):
-        raise AerodetError(f"{path}: `nc` is {content['nc']}, but there are {len(names)} names")
-    return tuple(names)
+def _undescribed(root: Path) -> dict[str, list[Path]]:
+    """The places of each split, where no file names them: Darknet's lists, or else the folders with labels."""
+    folders = paired_folders(root, _has_labels)
+    if not folders:
+        return {}
+    lists = {split: [path] for split, path in split_lists(root).items() if _lists_images(path)}
+    places = {split: [pair.images for pair in pairs] for split, pairs in folders.items()}
+    return places | lists if "train" in lists else places
 
 
-def _locate(path: Path, base: str, entry: str) -> Path:
-    """`path:` is often from another machine, and Roboflow starts its entries with a needless `../`."""
-    entry = entry.replace("\\", "/")
-    tried = [path.parent / base / entry, path.parent / entry.removeprefix("../"), path.parent / entry]
-    return next((place for place in tried if place.exists()), tried[1])
+def _described(description: Description) -> dict[str, Reader]:
+    """A split that was never exported is left out. One that is there under another path is a mistake."""
+    root, found, notes = description.path.parent, {}, []
+    for split, places in description.places.items():
+        if split != "train" and not any(place.exists() for place in places) and split not in _undescribed(root):
+            notes.append(Problem(description.path, None, f"its {split} split does not exist, not used"))
+        else:
+            found[split] = places
+    places_of = found or _undescribed(root)
+    return with_notes({s: partial(read, root, s, places, description) for s, places in places_of.items()}, notes)
 
 
-def _describe(folder: Path) -> list[Path]:
-    files = (
-        p for p in sorted(folder.iterdir()) if p.suffix.lower() in (".yaml", ".yml") and not p.name.startswith(".")
-    )
-    return [path for path in files if b"names" in path.read_bytes()]
+def _part_of_a_set(folder: Path) -> dict[str, Reader]:
+    """`folder` as one split, such as ROOT/val or ROOT/images/val, of a data set that is described above it."""
+    split, inside = split_named(folder.name), folder.resolve()
+    for root in Path(os.path.abspath(folder)).parents[:2]:
+        description = description_of(root)
+        if description and description.places:
+            return {
+                name: partial(read, root, name, places, description)
+                for name, places in description.places.items()
+                if all(place.resolve().is_relative_to(inside) for place in places)
+            }
+        images = child(folder, *IMAGE_FOLDERS) or folder
+        if (description or _names_for(root, root)) and _has_labels(_label_folder(images.absolute())):
+            return {split or "all": partial(read, root, split or "all", [images.absolute()], description)}
+    return {}
 
 
 def find(root: Path) -> dict[str, Reader]:
-    paths = _describe(root) if root.is_dir() else [root] if root.suffix.lower() in (".yaml", ".yml") else []
-    one_split = root.is_dir() and not paths and split_named(root.name)
-    if one_split:  # ROOT/val or ROOT/images/val
-        paths = [path for parent in root.absolute().parents[:2] for path in _describe(parent)]
-    described = {
-        path: content for path in paths if isinstance(content := _load(path), dict) and "names" in content
-    }
-    if len(described) > 1:
-        raise AerodetError(
-            f"{root}: both {' and '.join(p.name for p in list(described)[:2])} describe it; name one of them"
-        )
-    found: dict[str, Reader] = {}
-    for path, content in described.items():
-        for key, entries in content.items():
-            if (split := split_named(key)) and key.isalpha() and entries and entries not in ("null", "~"):
-                entries = entries if isinstance(entries, list) else [entries]
-                places = [_locate(path, str(content.get("path", "")), str(entry)) for entry in entries]
-                if not one_split or all(place.resolve().is_relative_to(root.resolve()) for place in places):
-                    found[split] = partial(read, _classes(path, content), places)
-    return found
+    """A reader for each split of the YOLO data that `root` holds or describes, if there is any."""
+    if description := description_of(root):
+        return _described(description)
+    if not root.is_dir():
+        return {}
+    if (split_named(root.name) or root.name.lower() in IMAGE_FOLDERS) and (found := _part_of_a_set(root)):
+        return found
+    folders = paired_folders(root, _has_labels)
+    if not any(_names_for(pair.labels, root) for pairs in folders.values() for pair in pairs):
+        return {}
+    return {split: partial(read, root, split, places) for split, places in _undescribed(root).items()}
