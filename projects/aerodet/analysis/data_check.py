@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from aerodet.datasets.identity import shared_images
 from aerodet.datasets.layout import Layout
 from aerodet.datasets.records import Kind, Problem, Split
+from aerodet.datasets.unused import unused_images
 from aerodet.errors import AerodetError
 from aerodet.evaluation.report import table
 
@@ -35,6 +37,11 @@ class DataReport:
     def sides(self) -> np.ndarray:
         return np.sqrt((self.corners[:, 2:] - self.corners[:, :2]).prod(1))
 
+    def first_box(self) -> list[float] | None:
+        """The first object as x1, y1, x2, y2 in its image's pixels, by which to see that labels are read rightly."""
+        boxes = (box for split in self.splits.values() for record in split.records for box in record.targets()[0])
+        return next((box.round(4).tolist() for box in boxes), None)
+
     def too_small(self) -> dict[str, float]:
         """The share of objects that contain no grid point, and so get no positive in training."""
         shares = {}
@@ -51,6 +58,8 @@ class DataReport:
             images=sum(len(split.records) for split in self.splits.values()),
             objects=len(self.corners),
             classes=self.classes,
+            class_count=len(self.classes),
+            first_box=self.first_box(),
             ignored_regions=kinds[Kind.REGION],
             ignored_objects=kinds[Kind.IGNORED] + kinds[Kind.UNSURE] + kinds[Kind.CROWD],
             splits={
@@ -87,9 +96,8 @@ class DataReport:
         for (error, cause), same in by_cause.items():
             lines.append(f"\n{'ERROR' if error else 'note'}, {len(same):,} × {cause}")
             lines += [f"  {problem.place}" for problem in same[:_SHOWN_PER_CAUSE]]
-            lines += [f"  … and {len(same) - _SHOWN_PER_CAUSE:,} more, which --json lists"] * (
-                len(same) > _SHOWN_PER_CAUSE
-            )
+            if len(same) > _SHOWN_PER_CAUSE:
+                lines.append(f"  … and {len(same) - _SHOWN_PER_CAUSE:,} more, which --json lists")
         return "\n".join(lines if self.problems else [*lines, "No problems found."])
 
     def plot(self, path: Path) -> None:
@@ -107,6 +115,7 @@ class DataReport:
 
 
 def check(layout: Layout, size: int) -> DataReport:
+    """Read every split of `layout`, and return its counts and problems for training at `size` pixels."""
     if size <= 0:
         raise AerodetError(f"the image size must be positive, not {size}")
     report = DataReport(layout, size)
@@ -117,6 +126,10 @@ def check(layout: Layout, size: int) -> DataReport:
         except AerodetError as error:
             file, _, cause = str(error).partition(": ")
             report.problems.append(Problem(Path(file), None, cause, error=True))
+    if len(report.splits) == len(layout.splits):  # else the images of the unread split would all be named
+        report.problems += unused_images(layout, report.splits.values())
+    if len(report.splits) > 1:
+        report.problems += shared_images(report.splits)
     spellings = defaultdict(list)
     for name in report.classes:
         spellings[name.lower()].append(name)

@@ -1,86 +1,96 @@
 """Writing any data set as COCO or YOLO."""
 
-import json
-import shutil
-import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
-import yaml
-
-from aerodet.datasets.records import Kind, Split
+from aerodet.datasets.layout import Layout
+from aerodet.datasets.records import Kind, Record, Split
+from aerodet.datasets.splits import read_split
+from aerodet.datasets.writing import LEFT_OUT, coco_text, copy_image, yolo_rows, yolo_yaml
 from aerodet.errors import AerodetError
 from aerodet.files import write_text
-from aerodet.ops.box_forms import to_sized
+from aerodet.outputs import Job, claim_folder
+
+
+def with_train_and_val(layout: Layout, splits: dict[str, Split]) -> dict[str, Split]:
+    """Return the `splits` of `layout` with those that Ultralytics trains on, held out as `aerodet train` would."""
+    pool = layout.pool
+    if pool is None or not splits[pool].labelled:
+        return splits
+    others = {name: split for name, split in splits.items() if name != pool}
+    if "val" in splits:  # beside trainval, which includes it
+        held_out = {record.path for record in splits["val"].records}
+        records = [record for record in splits[pool].records if record.path not in held_out]
+        return {"train": replace(splits[pool], records=records), **others}
+    if len(splits[pool].records) < 2:
+        return splits
+    return {"train": read_split(layout, "train"), "val": read_split(layout, "val"), **others}
+
+
+def _file_name(record: Record) -> Path:
+    """Ultralytics finds a label file by the last `images` in its image's path, so no inner folder is called that."""
+    *folders, stem = record.name.split("/")
+    suffix = ".png" if record.window else record.path.suffix
+    return Path(*(folder for folder in folders if folder.lower() != "images"), stem + suffix)
 
 
 def _file_names(split: Split) -> list[Path]:
-    names = [Path(record.name + record.path.suffix) for record in split.records]
-    stem, count = Counter(name.with_suffix("").as_posix().lower() for name in names).most_common(1)[0]
-    if count > 1:
-        raise AerodetError(f"{split.source}: {count} images are called {stem}")
+    names = [_file_name(record) for record in split.records]
+    for stem, count in Counter(name.with_suffix("").as_posix().lower() for name in names).most_common(1):
+        if count > 1:
+            raise AerodetError(f"{split.source}: {count} images are called {stem}")
     return names
 
 
-def _write_coco(folder: Path, name: str, split: Split, files: list[Path], left_out: Counter) -> None:
-    images: list[dict] = []
-    annotations: list[dict] = []
-    for image_id, (record, file) in enumerate(zip(split.records, files), 1):
-        images.append(dict(id=image_id, file_name=file.as_posix(), width=record.width, height=record.height))
-        for box, label, kind in zip(
-            to_sized(record.corners()).round(6).tolist(), record.labels.tolist(), record.kinds.tolist()
-        ):
-            if kind == Kind.REGION:
-                images[-1].setdefault("ignored_regions", []).append(box)
-            elif kind == Kind.FLAWED:
-                left_out[Kind.FLAWED] += 1
-            else:
-                entry = dict(id=len(annotations) + 1, image_id=image_id, category_id=label + 1, bbox=box)
-                entry |= dict(area=box[2] * box[3], iscrowd=int(kind in (Kind.CROWD, Kind.IGNORED)))
-                annotations.append(entry | ({"ignore": True} if kind == Kind.UNSURE else {}))
-    content = dict(images=images, categories=[dict(id=i, name=n) for i, n in enumerate(split.classes, 1)])
-    write_text(
-        folder / "annotations" / f"{name}.json",
-        json.dumps(content | (dict(annotations=annotations) if split.labelled else {})),
-    )
+def _yolo_folders(splits: dict[str, Split]) -> dict[str, str]:
+    labelled = [name for name, split in splits.items() if split.labelled]
+    return {
+        "test" if name == "test-dev" and "test" not in labelled else name: f"images/{name}" for name in labelled
+    }
 
 
-def _write_yolo(folder: Path, name: str, split: Split, files: list[Path], left_out: Counter) -> None:
-    for record, file in zip(split.records if split.labelled else (), files):
-        left_out.update(map(Kind, record.kinds[record.kinds != Kind.OBJECT].tolist()))
-        objects = record.select(record.kinds == Kind.OBJECT)
-        shares = to_sized(objects.corners()) / ([record.width, record.height] * 2)
-        rows = (
-            f"{label} {x + w / 2:.7f} {y + h / 2:.7f} {w:.7f} {h:.7f}\n"
-            for label, (x, y, w, h) in zip(objects.labels.tolist(), shares.tolist())
-        )
-        write_text(folder / "labels" / name / file.with_suffix(".txt"), "".join(rows))
+def convert(splits: dict[str, Split], format: str, out: Path, job: Job | None = None) -> Counter:
+    """Write a data set with copies of its images. What makes it a data set is written last.
 
+    Args:
+        splits: What to write, by the name of each split.
+        format: "coco" or "yolo".
+        out: The folder to write into.
+        job: The command that asks, which decides what earlier output may be replaced.
 
-WRITERS = {"coco": _write_coco, "yolo": _write_yolo}
-
-
-def convert(splits: dict[str, Split], format: str, out: Path) -> Counter:
-    """`out` appears whole or not at all. Returns how many boxes of each kind the format could not take."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise AerodetError(f"{out}: already exists; choose a new folder")
+    Returns:
+        How many boxes of each `Kind` the format could not take.
+    """
     classes = list(dict.fromkeys(name for split in splits.values() for name in split.classes))
-    left_out: Counter = Counter()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch:
-        folder, entries = Path(scratch, "data"), {}
+    splits = {
+        "train" if name == "all" and format == "yolo" and "train" not in splits else name: split.with_classes(
+            classes
+        )
+        for name, split in splits.items()
+    }
+    files = {name: _file_names(split) for name, split in splits.items()}
+    records = [record for split in splits.values() for record in split.records]
+    for folder in dict.fromkeys(record.path.parent for record in records):
+        if out.resolve().is_relative_to(folder.resolve()):
+            raise AerodetError(f"{out}: would write into the data folder {folder}; choose another with --out")
+    if format == "yolo" and not classes:
+        raise AerodetError(f"{next(iter(splits.values())).source}: has no classes, which YOLO needs")
+    planned = [f"images/{name}" for name in splits]
+    if format == "yolo":
+        planned += ["data.yaml", *(f"labels/{name}" for name in splits)]
+    else:
+        planned += [f"annotations/{name}.json" for name in splits]
+    job = job or Job("data convert", dict(to=format, sources=[s.source for s in splits.values()]), dataset=True)
+    with claim_folder(out, job, planned, inputs=[record.path for record in records]):
         for name, split in splits.items():
-            name, files = "train" if name == "all" and format == "yolo" else name, _file_names(split)
-            WRITERS[format](folder, name, split.with_classes(classes), files, left_out)
-            for record, file in zip(split.records, files):
-                (folder / "images" / name / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(record.path, folder / "images" / name / file)
-            if split.labelled:
-                entries["test" if name == "test-dev" else name] = f"images/{name}"
+            for record, file in zip(split.records, files[name]):
+                copy_image(record, out / "images" / name / file)
+                if format == "yolo" and split.labelled:
+                    write_text(out / "labels" / name / file.with_suffix(".txt"), yolo_rows(record))
         if format == "yolo":
-            text = yaml.safe_dump(
-                {**entries, "names": dict(enumerate(classes))}, sort_keys=False, allow_unicode=True
-            )
-            write_text(folder / "data.yaml", text)
-        folder.replace(out)
-    return left_out
+            write_text(out / "data.yaml", yolo_yaml(_yolo_folders(splits), classes))
+        else:
+            for name, split in splits.items():
+                write_text(out / "annotations" / f"{name}.json", coco_text(split, files[name]))
+    return Counter(Kind(kind) for record in records for kind in record.kinds.tolist() if kind in LEFT_OUT[format])

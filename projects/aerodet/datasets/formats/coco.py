@@ -22,6 +22,7 @@ from aerodet.datasets.records import NO_CLASS, Kind, Problem, Record, Split
 from aerodet.errors import AerodetError
 from aerodet.files import read_json
 from aerodet.media.images import image_size
+from aerodet.outputs import without_outputs
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_")
 _FLAGS = dict(
@@ -269,7 +270,8 @@ def find(root: Path) -> dict[str, Reader]:
     folders += [
         inner for folder in folders[1:] for inner in subfolders(folder) if inner.name.lower() == "annotations"
     ]
-    paths, notes = _with_dense_images([p for folder in folders for p in files_in(folder, ".json") if _is_coco(p)])
+    paths = without_outputs(path for folder in folders for path in files_in(folder, ".json") if _is_coco(path))
+    paths, notes = _with_dense_images(paths)
     found: dict[str, list[Path]] = {}
     for path in paths:
         names = [path.stem, *path.parts[len(root.parts) : -1], root.name]

@@ -12,6 +12,7 @@ from aerodet.datasets.records import Kind, Problem, Record, Split
 from aerodet.errors import AerodetError
 from aerodet.files import list_files, read_text
 from aerodet.media.images import IMAGE_SUFFIXES, image_size, list_images
+from aerodet.outputs import without_outputs
 
 Reader = Callable[[], Split]
 # Fills a blank record's boxes from a label file, and returns the row that each box came from.
@@ -44,8 +45,18 @@ def label_files(folder: Path, suffix: str) -> dict[str, Path]:
     return {key_of(path, folder).lower(): path for path in list_files(folder, (suffix,))}
 
 
+def own_images(folder: Path) -> list[Path]:
+    """The images in and below `folder`, but for the pictures that aerodet has drawn."""
+    return without_outputs(list_images(folder))
+
+
+def own_labels(folder: Path, suffix: str) -> dict[str, Path]:
+    """As `label_files`, but for the results that aerodet has written."""
+    return {key_of(path, folder).lower(): path for path in without_outputs(list_files(folder, (suffix,)))}
+
+
 def named_images(folder: Path) -> list[tuple[str, Path]]:
-    return [(key_of(path, folder), path) for path in list_images(folder)]
+    return [(key_of(path, folder), path) for path in own_images(folder)]
 
 
 def read_list(path: Path) -> list[str]:

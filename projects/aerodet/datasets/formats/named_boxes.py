@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aerodet.datasets.formats.common import label_files, listed_images, named_images, read_pairs
+from aerodet.datasets.formats.common import listed_images, named_images, own_labels, read_pairs
 from aerodet.datasets.formats.folders import Pair
 from aerodet.datasets.formats.shapes import Box
 from aerodet.datasets.records import NO_CLASS, Kind, Problem, Record, Split
@@ -43,7 +43,7 @@ def read(pairs: Sequence[Pair], suffix: str, parse: BoxParser, listing: Path | N
     for pair in pairs:
         prefix = "".join(f"{part}/" for part in pair.images.relative_to(base).parts)
         images += [(prefix + name, path) for name, path in named_images(pair.images)]
-        labels |= {prefix.lower() + key: path for key, path in label_files(pair.labels, suffix).items()}
+        labels |= {prefix.lower() + key: path for key, path in own_labels(pair.labels, suffix).items()}
     problems: list[Problem] = []
     if listing:
         images = listed_images(images, listing, problems)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from aerodet.datasets.formats import widerperson
-from aerodet.datasets.formats.common import Reader, label_files, named_images, read_pairs, with_notes
+from aerodet.datasets.formats.common import Reader, named_images, own_labels, read_pairs, with_notes
 from aerodet.datasets.formats.folders import child, holds, subfolders
 from aerodet.datasets.formats.rows import first_row, read_rows, report
 from aerodet.datasets.records import Kind, Problem, Record, Split
@@ -42,7 +42,7 @@ def read(folder: Path) -> Split:
     images, annotations = child(folder, "images"), child(folder, "annotations")
     if images is None:
         raise AerodetError(f"{folder}: has no images folder")
-    labels = label_files(annotations, ".txt") if annotations else None
+    labels = own_labels(annotations, ".txt") if annotations else None
     return read_pairs(folder, CLASSES, named_images(images), labels, _parse)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aerodet.datasets.formats.common import Reader, label_files, listed_images, named_images, read_pairs
+from aerodet.datasets.formats.common import Reader, listed_images, named_images, own_labels, read_pairs
 from aerodet.datasets.formats.folders import child, holds, split_lists
 from aerodet.datasets.formats.names import split_named
 from aerodet.datasets.formats.rows import read_rows, report
@@ -36,7 +36,7 @@ def _parse(path: Path, record: Record, problems: list[Problem]) -> np.ndarray:
 def read(images: Path, annotations: Path, listing: Path | None) -> Split:
     problems: list[Problem] = []
     chosen = listed_images(named_images(images), listing, problems) if listing else named_images(images)
-    labels = {key.removesuffix(".jpg"): path for key, path in label_files(annotations, SUFFIX).items()}
+    labels = {key.removesuffix(".jpg"): path for key, path in own_labels(annotations, SUFFIX).items()}
     withheld = (
         listing and split_named(listing.stem) == "test" and not any(name.lower() in labels for name, _ in chosen)
     )

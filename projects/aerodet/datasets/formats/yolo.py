@@ -8,7 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from aerodet.datasets.formats import widerperson
-from aerodet.datasets.formats.common import Reader, key_of, label_files, read_list, read_pairs, with_notes
+from aerodet.datasets.formats.common import (
+    Reader,
+    key_of,
+    own_images,
+    own_labels,
+    read_list,
+    read_pairs,
+    with_notes,
+)
 from aerodet.datasets.formats.folders import (
     IMAGE_FOLDERS,
     LABEL_FOLDERS,
@@ -25,7 +33,7 @@ from aerodet.datasets.formats.shapes import around_points
 from aerodet.datasets.formats.yolo_files import NAMES_FILES, Description, description_of, names_file, read_names
 from aerodet.datasets.records import Problem, Record, Split
 from aerodet.errors import AerodetError
-from aerodet.media.images import IMAGE_SUFFIXES, list_images
+from aerodet.media.images import IMAGE_SUFFIXES
 
 _LAYOUT = "class, centre x, centre y, width, height; or class and a polygon's corners"
 _WIDTHS = range(5, 10**6)
@@ -118,7 +126,7 @@ def read(root: Path, split: str, places: Sequence[Path], description: Descriptio
     for place in places:
         if not place.exists():
             raise AerodetError(f"{place}: is named as the {split} split, but does not exist")
-        images += list_images(place) if place.is_dir() else _listed(place, root, split)
+        images += own_images(place) if place.is_dir() else _listed(place, root, split)
     if len({image.is_absolute() for image in images}) > 1:
         images = [image.absolute() for image in images]
     folders = list(dict.fromkeys(image.parent for image in images))
@@ -128,7 +136,7 @@ def read(root: Path, split: str, places: Sequence[Path], description: Descriptio
     labels: dict[str, Path] = {}
     for folder in folders:
         prefix = "".join(f"{part}/" for part in folder.relative_to(base).parts).lower()
-        files = {prefix + key: path for key, path in label_files(_label_folder(folder), ".txt").items()}
+        files = {prefix + key: path for key, path in own_labels(_label_folder(folder), ".txt").items()}
         labels |= {key: path for key, path in files.items() if _is_label_file(path, keys, key)}
 
     stated = description.classes if description else None

@@ -13,6 +13,7 @@ from aerodet.datasets.formats.names import class_name, split_named
 from aerodet.datasets.formats.paths import Finder, path_parts
 from aerodet.errors import AerodetError
 from aerodet.files import read_text
+from aerodet.outputs import without_outputs
 
 YAML_SUFFIXES = (".yaml", ".yml")
 NAMES_FILES = ("classes.txt", "obj.names", "_darknet.labels", "labels.txt")
@@ -43,7 +44,7 @@ def _checked_names(path: Path, names: Any) -> tuple[str, ...]:
 
 def names_file(folder: Path) -> Path | None:
     """The list of class names in `folder`, if it has one."""
-    return next(iter(children(folder, *NAMES_FILES) or files_in(folder, ".names")), None)
+    return next(iter(without_outputs(children(folder, *NAMES_FILES) or files_in(folder, ".names"))), None)
 
 
 def read_names(path: Path) -> tuple[str, ...]:
