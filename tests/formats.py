@@ -1,10 +1,22 @@
 """The same small data set in every format. Images are 200 × 100; boxes are class, x, y, w, h."""
 
 import json
+import zlib
 
-from helpers import write, write_picture
+import cv2
+import numpy as np
+
+from helpers import write
 
 OBJECTS = [("boat", 10, 20, 30, 40), ("no", 100, 50, 20, 10), ("boat", 150, 5, 24, 30)]
+
+
+def write_picture(path):
+    """Grey around the first box. The rest is drawn by the file's name, since splits must not share an image."""
+    image = np.full((100, 200, 3), 90, np.uint8)
+    blocks = np.random.default_rng(zlib.crc32(path.name.encode())).integers(256, size=(10, 15, 1))
+    image[:, 50:] = blocks.repeat(10, 0).repeat(10, 1)
+    return write(path, cv2.imencode(path.suffix, image)[1].tobytes())
 
 
 def names(split, count):

@@ -23,9 +23,10 @@ AITOD = ("airplane", "bridge", "storage-tank", "ship", "swimming-pool", "vehicle
 TINY_SET = partial(
     formats.coco, label="annotations/tiny_set_{}.json", folder="{}", objects=boxes("sea_person", "earth_person")
 )
+WITH_DENSE = partial(TINY_SET, label="annotations/tiny_set_{}_with_dense.json")
 PAPERS_SETS = {  # how to write it, its splits, the images in train, val and test, and the labels of an image
     "aitod": (partial(formats.coco, objects=boxes(*AITOD)), dict(train=4, val=2), [4, 2, 2], list(range(8))),
-    "tinyperson": (TINY_SET, dict(train=5, test=5), [8, 2, 2], [0, 1]),
+    "tinyperson": (WITH_DENSE, dict(train=5, test=5), [8, 2, 2], [0, 1]),
     "tinyperson_benchmark": (TINY_SET, dict(train=5, test=4), [5, 4, 4], [0, 0]),
     "widerperson": (formats.widerperson, dict(train=8, val=3, test=2), [8, 1, 2], [0, 0, 0]),
     "voc_mask": (partial(formats.voc, objects=boxes("face_mask", "face")), dict(all=11), [8, 1, 2], [1, 0]),

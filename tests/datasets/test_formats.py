@@ -151,7 +151,14 @@ def test_repeated_image_ids_are_refused_and_empty_images_kept(tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("2 .5 .5 .1 .1", "from 0 to 1"), ("0 50 50 10 10", "not pixels"), ("0 .1 .1 .2 .2 .3 .1", "7 values")],
+    [
+        ("2 .5 .5 .1 .1", "from 0 to 1"),
+        ("0 50 50 10 10", "not pixels"),
+        ("0 .1 .1 .2", "4 values"),
+        ("0 .5 .5 .1 .1 1.57", "must be a score"),
+        ("0 .5 .5 .1 .1 .4 .4 2 .6 .6 2", "kpt_shape"),
+        ("0 10 10 50 10 50 50", "not pixels"),
+    ],
 )
 def test_bad_yolo_rows_are_errors(tmp_path, row, cause):
     write(formats.yolo(tmp_path, dict(train=1, val=1)) / "labels/val/val00.txt", f"0 .5 .5 .1 .1\n{row}")
@@ -190,5 +197,7 @@ def test_converting_keeps_every_object(tmp_path, target):
     for old, new in zip(before["train"].records, after.records, strict=True):
         assert np.allclose(old.boxes if target == "coco" else old.boxes[:3], new.boxes, atol=1e-4)
     assert left_out == ({} if target == "coco" else {Kind.REGION: 6})
-    with pytest.raises(AerodetError, match="already exists"):
+    edited = write(next((tmp_path / "out/images/val").iterdir()), "edited")
+    with pytest.raises(AerodetError, match="would be replaced"):
         convert(before, target, tmp_path / "out")
+    assert edited.read_text() == "edited"

@@ -38,7 +38,7 @@ class DataReport:
         return np.sqrt((self.corners[:, 2:] - self.corners[:, :2]).prod(1))
 
     def first_box(self) -> list[float] | None:
-        """The first object as x1, y1, x2, y2 in its image's pixels, by which to see that labels are read rightly."""
+        """The first object as x1, y1, x2, y2 in its image's pixels, to compare with its label file."""
         boxes = (box for split in self.splits.values() for record in split.records for box in record.targets()[0])
         return next((box.round(4).tolist() for box in boxes), None)
 

@@ -23,13 +23,14 @@ def with_train_and_val(layout: Layout, splits: dict[str, Split]) -> dict[str, Sp
         held_out = {record.path for record in splits["val"].records}
         records = [record for record in splits[pool].records if record.path not in held_out]
         return {"train": replace(splits[pool], records=records), **others}
-    if len(splits[pool].records) < 2:
+    try:
+        return {"train": read_split(layout, "train"), "val": read_split(layout, "val"), **others}
+    except AerodetError:  # too few images to hold any out
         return splits
-    return {"train": read_split(layout, "train"), "val": read_split(layout, "val"), **others}
 
 
 def _file_name(record: Record) -> Path:
-    """Ultralytics finds a label file by the last `images` in its image's path, so no inner folder is called that."""
+    """Ultralytics finds a label file by the last `images` in its image's path, so inner ones are left out."""
     *folders, stem = record.name.split("/")
     suffix = ".png" if record.window else record.path.suffix
     return Path(*(folder for folder in folders if folder.lower() != "images"), stem + suffix)

@@ -39,8 +39,9 @@ def child(folder: Path, *names: str) -> Path | None:
 def subfolders(folder: Path) -> list[Path]:
     """In order, without hidden ones. A link to a folder that holds it is refused."""
     with os.scandir(folder) as entries:
-        names = [e.name for e in entries if not e.name.startswith((".", "__")) and os.path.isdir(e)]
-    found = [folder / name for name in sorted(names)]
+        # An entry knows its own type without another system call, but not that of a link's target.
+        names = [e.name for e in entries if (os.path.isdir(e) if e.is_symlink() else e.is_dir())]
+    found = [folder / name for name in sorted(names) if not name.startswith((".", "__"))]
     for inner in found:
         if inner.is_symlink() and folder.resolve().is_relative_to(inner.resolve()):
             raise AerodetError(f"{inner}: is a symlink loop: it leads back to {inner.resolve()}; remove the link")
