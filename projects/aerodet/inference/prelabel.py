@@ -105,7 +105,7 @@ def _draft(detector: Detector, names: Mapping[Path, str], on_error: OnError) -> 
             record = Record(
                 names[path], path, *sizes[path], boxes, result.labels[rows], np.zeros(len(rows), np.int8)
             )
-            yield record.select((boxes[:, 2:] > 0).all(1))
+            yield record.select(boxes[:, 2:].min(1) > 0)
 
 
 def _write_yolo(out: Path, split: Split, files: Sequence[Path]) -> None:
