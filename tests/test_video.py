@@ -47,14 +47,17 @@ def copy_of(source, target):
 @pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.MTS", os.fsdecode(b"x:%d caf\xe9.mov")])
 def test_a_copy_is_h264_with_the_sources_colours_and_uneven_timing(name, tmp_path):
     times = np.cumsum([0, *np.random.default_rng(0).choice([40, 80, 400], 19)]).tolist()
-    copy = copy_of(film(tmp_path / name, times), tmp_path / f"copy {name}.mp4")
+    source = film(tmp_path / name, times)
+    copy = copy_of(source, tmp_path / f"copy {name}.mp4")
     with av.open(str(copy)) as container:
         codec = container.streams.video[0].codec_context
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
         frames = list(container.decode(video=0))
     assert [1000 * frame.time for frame in frames] == pytest.approx(times)
     colours = np.array([frame.to_ndarray(format="bgr24")[12, 12] for frame in frames], int)
-    assert np.abs(colours - [(3 * number, 200, 40) for number in range(20)]).max() <= 8
+    decoded = np.array([frame.image[12, 12] for frame in read_video(source)], int)
+    assert np.abs(decoded - [(3 * number, 200, 40) for number in range(20)]).max() <= 8
+    assert np.abs(colours - decoded).max() <= 8
     assert copy.read_bytes().index(b"moov") < copy.read_bytes().index(b"mdat")
 
 

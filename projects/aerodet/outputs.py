@@ -111,7 +111,8 @@ class _Claim:
 
     def prepare(self, resume: bool, unrecorded: Iterable[str | Path], inputs: Iterable[str | Path]) -> None:
         """Sort the folder's files into those to keep and those to replace, or refuse."""
-        if blocked := [path for path in (self.folder, *self.folder.parents) if os.path.isfile(path)]:
+        parents = {self.folder, *(path.parent for path in self.planned)}
+        if blocked := [path for parent in parents for path in (parent, *parent.parents) if os.path.isfile(path)]:
             raise AerodetError(f"{blocked[0]}: is a file, but the output needs a folder there")
         in_the_way = {file for path in self.planned for file in _files_at(path)}
         inherited = {}
@@ -146,7 +147,7 @@ class _Claim:
         self._allow(self.log, inherited)
         if inherited and not resume:
             self.earlier.append((self.log, set(inherited)))
-        for parent in {path.parent for path in self.planned}:
+        for parent in parents:
             remove_partial_files(parent, self.planned)
 
     def _allow(self, log: OutputLog, paths: Iterable[Path]) -> None:

@@ -115,6 +115,13 @@ def test_another_tools_yolo_results_take_their_names_from_classes_txt(tmp_path):
         read_results(tmp_path, split_of(["boat"]), ["boat"])
 
 
+def test_a_bad_row_in_a_zip_file_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "r.zip", "w") as archive:
+        archive.writestr("results/a.txt", "1,2,3,4,0.5,4,-1,-1\n1,2,-3,4,0.5,4,-1,-1\n")
+    with pytest.raises(AerodetError, match=r"r\.zip/results/a\.txt, row 2: .* negative width"):
+        read_results(tmp_path / "r.zip", split_of(VISDRONE))
+
+
 def test_a_csv_file_that_a_spreadsheet_saved(tmp_path):
     text = "\ufeffFlight 3\r\n\r\nFile;Frame;Class;Score;x1;y1;x2;y2\r\n"
     text += "C:\\card\\b.1.JPG;;boat;0,5;1;2;4,5;6\r\n;;\r\n"

@@ -1,9 +1,8 @@
 """Result files, matched with the ground truth by the names of their images and classes; and submissions."""
 
+import unicodedata
 import zipfile
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from aerodet.datasets.formats.visdrone import CLASSES as VISDRONE_CLASSES
 from aerodet.datasets.records import Problem, Record, Split, raise_errors
 from aerodet.errors import AerodetError
+from aerodet.evaluation.image_index import NOT_FOUND, ImageIndex
 from aerodet.evaluation.result_formats import (
     NAMES_FILE,
     has_visdrone_numbers,
@@ -61,75 +61,9 @@ def write_submission(
             archive.writestr(printable(name), text)
 
 
-def _parts(name: object) -> tuple[str, ...]:
-    """Return a path's parts, last first, in the one spelling that results and labels are compared in."""
-    return tuple(reversed(printable(str(name)).lower().replace("\\", "/").split("/")))
-
-
-class _ImageIndex:
-    """Finds a split's images by a COCO file's ids, or by name, with or without a suffix and leading folders."""
-
-    def __init__(self, split: Split) -> None:
-        self.source, self.records = split.source, split.records
-        self.ids = {record.id: slot for slot, record in enumerate(split.records) if record.id is not None}
-        self.numbers = {
-            int(record.name): slot
-            for slot, record in enumerate(split.records)
-            if record.id is None and record.name.isdecimal()
-        }
-
-    @cached_property
-    def names(self) -> dict[tuple[str, ...], list[int]]:
-        found = defaultdict(list)
-        for slot, record in enumerate(self.records):
-            for suffix in {"", record.path.suffix}:
-                found[_parts(record.name + suffix)].append(slot)
-        return found
-
-    @cached_property
-    def endings(self) -> dict[tuple[str, ...], list[int]]:
-        """The records by every ending of their images' whole paths."""
-        found = defaultdict(list)
-        for slot, record in enumerate(self.records):
-            path = record.path.absolute()
-            for whole in {_parts(path), _parts(path.with_suffix(""))}:
-                for length in range(1, len(whole) + 1):
-                    found[whole[:length]].append(slot)
-        return found
-
-    def _find(self, image: Any) -> tuple[list[int], int]:
-        """Return the records that `image` may be, and how sure that is: 2 at best, and 0 at worst."""
-        if image in self.ids or image in self.numbers:
-            return [self.ids.get(image, self.numbers.get(image, -1))], 2
-        parts = _parts(image)
-        if not isinstance(image, str):
-            return [], 0
-        if parts in self.names:
-            return self.names[parts], 2
-        if parts in self.endings:
-            return self.endings[parts], 1
-        # The images may have been detected on in another place than they are labelled in.
-        shorter = (parts[:length] for length in range(len(parts) - 1, 0, -1))
-        return next((self.names[ending] for ending in shorter if ending in self.names), []), 0
-
-    def slots(self, images: Sequence[Any], path: Path) -> np.ndarray:
-        """Return each image's place among the records, or `_LEFT_OUT`. A record takes its surest match."""
-        claims: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for place, image in enumerate(images):
-            found, sureness = self._find(image)
-            if len(found) > 1:
-                raise AerodetError(f"{path}: {image!r} could be any of {len(found)} images of {self.source}")
-            if found:
-                claims[found[0]].append((sureness, place))
-        slots = np.full(len(images), _LEFT_OUT)
-        for slot, rivals in claims.items():
-            best = max(rivals)[0]
-            places = [place for sureness, place in rivals if sureness == best]
-            if len(places) > 1 and best < 2:
-                first, second = (images[place] for place in places[:2])
-                raise AerodetError(f"{path}: {first!r} and {second!r} could both be one image of {self.source}")
-            slots[places] = slot
-        return slots
+def _spelling(name: str) -> str:
+    """Return a class's name without the differences that editors make: case, spaces and Unicode forms."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def _stated_names(given: Sequence[str], results: Results, path: Path) -> dict[Any, str]:
@@ -190,10 +124,10 @@ def _labels(
     problems: list[Problem],
 ) -> np.ndarray:
     """Return the place in `classes` of each of the results' categories, by its name in `names`."""
-    places = {name.casefold(): label for label, name in enumerate(classes)}
+    places = {_spelling(name): label for label, name in enumerate(classes)}
     places |= {name: label for label, name in enumerate(classes)}
     by_number = dict.fromkeys(unscored, len(classes))
-    by_number |= {key: places.get(name, places.get(name.casefold(), _LEFT_OUT)) for key, name in names.items()}
+    by_number |= {key: places.get(name, places.get(_spelling(name), _LEFT_OUT)) for key, name in names.items()}
     labels = np.array([by_number.get(category, _LEFT_OUT) for category in results.categories], np.int64)
     counts = np.bincount(results.category_of, minlength=len(labels))
     for place in np.flatnonzero(labels == _LEFT_OUT):
@@ -210,7 +144,7 @@ def _labels(
 
 
 def _require_common_class(path: Path, names: Sequence[str], classes: Sequence[str]) -> None:
-    if names and {name.casefold() for name in names}.isdisjoint(name.casefold() for name in classes):
+    if names and {_spelling(name) for name in names}.isdisjoint(_spelling(name) for name in classes):
         raise AerodetError(
             f"{path}: has no class in common with the ground truth: its classes are {', '.join(names)}, "
             f"and the ground truth's are {', '.join(classes)}"
@@ -222,7 +156,7 @@ def _report_images(results: Results, slots: np.ndarray, split: Split, path: Path
     example = split.records[0].name if split.records else "NAME"
     if has_files and not len(slots):
         raise AerodetError(f"{path}: has no result file for any image, such as {example}.txt")
-    unknown = np.flatnonzero(slots == _LEFT_OUT)
+    unknown = np.flatnonzero(slots == NOT_FOUND)
     for place in unknown:
         image = results.images[place]
         # An unknown id shows that the results were made for another label file.
@@ -266,10 +200,10 @@ def read_results_as(
         One entry per record of `split`, and what should be reported.
     """
     problems: list[Problem] = []
-    index = _ImageIndex(split)
+    index = ImageIndex(split)
 
     def known(images: Sequence[str]) -> list[str]:
-        return [image for image, slot in zip(images, index.slots(images, path)) if slot != _LEFT_OUT]
+        return [image for image, slot in zip(images, index.slots(images, path)) if slot != NOT_FOUND]
 
     results = read_any(path, known, problems)
     slots = index.slots(results.images, path)
@@ -298,7 +232,7 @@ def read_results_as(
         problems.append(results.problem(row, "holds NaN, a number beyond 1e9, or a negative width or height"))
     raise_errors(problems)
 
-    rows = np.flatnonzero((labels != _LEFT_OUT) & (slot_of != _LEFT_OUT))
+    rows = np.flatnonzero((labels != _LEFT_OUT) & (slot_of != NOT_FOUND))
     rows = rows[np.argsort(slot_of[rows], kind="stable")]
     starts = np.searchsorted(slot_of[rows], np.arange(1, len(split.records)))
     return [Detections(boxes[part], scores[part], labels[part]) for part in np.split(rows, starts)], problems

@@ -237,7 +237,7 @@ class VideoWriter(ExitStack):
         tick = first.timing.tick
         rate = (1 / (first.timing.duration * tick)).limit_denominator(1001) or _DEFAULT_RATE
         # Without B-frames, packets come in the order shown, so that each keeps its duration.
-        stream = self.container.add_stream("libx264", rate, {"preset": "superfast", "crf": "21", "bf": "0"})
+        stream = self.container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "23", "bf": "0"})
         codec = stream.codec_context
         codec.width, codec.height = (side + side % 2 for side in self.size)
         codec.pix_fmt, codec.colorspace, codec.color_range = "yuv420p", _BT601, _LIMITED_RANGE
