@@ -44,7 +44,7 @@ def test_a_card_with_namesakes_a_video_and_a_broken_file(tmp_path, capsys):
     for _ in range(2):  # the first run's copies are no input to the second
         assert cli(*command, "--conf", 0.9) == 1
         said = capsys.readouterr()
-        assert "cut.png" in said.err and "flight.mp4" in said.out and "1 of 4 images could not be read" in said.out
+        assert "cut.png" in said.err and "1 .mp4" in said.err and "1 of 4 images could not be read" in said.out
         assert sorted(path.name for path in (out / "images").iterdir()) == [
             "100_DJI_1.jpg",
             "101_DJI_1.jpg",

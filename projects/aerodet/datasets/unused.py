@@ -13,7 +13,7 @@ from aerodet.media.images import IMAGE_SUFFIXES
 from aerodet.outputs import without_outputs
 
 # Pictures as cameras and browsers save them, which aerodet does not read.
-UNREAD_SUFFIXES = (
+_UNREAD_SUFFIXES = (
     *(".gif", ".heic", ".heif", ".avif", ".jfif", ".jpe", ".jp2", ".jxl", ".mpo", ".ppm", ".pgm", ".pnm", ".tga"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raw", ".exr"),
 )
@@ -28,10 +28,10 @@ def unused_images(layout: Layout, splits: Iterable[Split]) -> list[Problem]:
     used = [record.path for split in splits for record in split.records]
     top = layout.outer or layout.root
     if top.is_dir():
-        present = list_files(top, IMAGE_SUFFIXES + UNREAD_SUFFIXES)
+        present = list_files(top, IMAGE_SUFFIXES + _UNREAD_SUFFIXES)
     else:
         folders = dict.fromkeys(path.parent for path in used)
-        present = [file for folder in folders for file in files_in(folder, *IMAGE_SUFFIXES, *UNREAD_SUFFIXES)]
+        present = [file for folder in folders for file in files_in(folder, *IMAGE_SUFFIXES, *_UNREAD_SUFFIXES)]
     real_folder = cache(os.path.realpath)
 
     def identity(path: Path) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """A model's detections as a first draft of labels: a data set to correct in a labelling tool, and to train on."""
 
 import os
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,41 +10,36 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from aerodet.datasets.records import Problem, Record, Split
-from aerodet.datasets.unused import UNREAD_SUFFIXES
+from aerodet.datasets.records import Record, Split
 from aerodet.datasets.writing import coco_text, copy_image, yolo_rows, yolo_yaml
 from aerodet.errors import AerodetError
-from aerodet.files import atomic_write, list_files, write_text
+from aerodet.files import atomic_write, write_text
 from aerodet.inference.detector import Detector, Result
 from aerodet.inference.sources import plan
 from aerodet.media.images import IMAGE_SUFFIXES, image_size
 from aerodet.ops.box_forms import to_sized
 from aerodet.ops.one_box import one_box_each
-from aerodet.outputs import Job, claim_folder, without_outputs
+from aerodet.outputs import Job, claim_folder
 
 _IMAGE_FOLDERS = {"yolo": "images", "coco": "images/train"}
 _COCO_FILE = "annotations/instances_train.json"
 _LABEL_FILES = {"yolo": ("labels", "classes.txt", "data.yaml", "cvat.zip"), "coco": (_COCO_FILE,)}
+_MAX_NAME_BYTES = 230  # of 255, to leave room for a number and a suffix
 _PIXELS_AT_ONCE = 50_000_000
 
 OnError = Callable[[AerodetError], None]
 
 
-def find_images(sources: Sequence[str | Path], out: Path) -> tuple[list[Path], list[Problem]]:
-    """Return the images of some files, folders and globs, and a note for each video or other picture among them.
-
-    The copies that an earlier run left in `out` are passed over.
-    """
+def find_images(sources: Sequence[str | Path], out: Path) -> list[Path]:
+    """Return the images of some files, folders and globs, but for the copies that an earlier run left in `out`."""
     copies = (out / "images").resolve()
-    files = [path for path in without_outputs(plan(sources, out)) if not path.resolve().is_relative_to(copies)]
-    if not files:
-        raise AerodetError(f"{copies}: the copies would land among the images to label; choose another --out")
-    images = [path for path in files if path.name.lower().endswith(IMAGE_SUFFIXES)]
+    images = [path for path in plan(sources, out, videos=False) if not path.resolve().is_relative_to(copies)]
     if not images:
-        raise AerodetError(f"{files[0]}: is not an image; to label a video, save its frames as images first")
-    pictures = [path for source in sources for path in list_files(Path(source), UNREAD_SUFFIXES)]
-    others = sorted({*files, *map(Path.absolute, pictures)} - set(images))
-    return images, [Problem(path, None, f"{path.suffix.lower()} file, not labelled") for path in others]
+        raise AerodetError(f"{copies}: the copies would land among the images to label; choose another --out")
+    for path in images:
+        if not path.name.lower().endswith(IMAGE_SUFFIXES):
+            raise AerodetError(f"{path}: is not an image; to label a video, save its frames as images first")
+    return images
 
 
 def _flat_names(images: Sequence[Path]) -> dict[Path, str]:
@@ -55,8 +51,11 @@ def _flat_names(images: Sequence[Path]) -> dict[Path, str]:
         name = (
             path.stem if counts[path.stem.lower()] == 1 else "_".join(path.relative_to(base).with_suffix("").parts)
         )
-        # A name is UTF-8 text in the label files, and one that starts with a dot would be hidden.
-        stem = os.fsencode(name).decode(errors="replace").replace("\\", "_").lstrip(".")
+        # A name is a line of UTF-8 text in the label files, and one that starts with a dot would be hidden.
+        stem = (
+            re.sub(r"[\\\n\r]", "_", os.fsencode(name)[:_MAX_NAME_BYTES].decode(errors="ignore")).lstrip(".")
+            or "_"
+        )
         unique, number = stem, 1
         while unique.lower() in used:
             number += 1

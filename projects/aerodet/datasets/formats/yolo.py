@@ -11,8 +11,8 @@ from aerodet.datasets.formats import widerperson
 from aerodet.datasets.formats.common import (
     Reader,
     key_of,
+    label_files,
     own_images,
-    own_labels,
     read_list,
     read_pairs,
     with_notes,
@@ -34,6 +34,7 @@ from aerodet.datasets.formats.yolo_files import NAMES_FILES, Description, descri
 from aerodet.datasets.records import Problem, Record, Split
 from aerodet.errors import AerodetError
 from aerodet.media.images import IMAGE_SUFFIXES
+from aerodet.outputs import without_outputs
 
 _LAYOUT = "class, centre x, centre y, width, height; or class and a polygon's corners"
 _WIDTHS = range(5, 10**6)
@@ -85,7 +86,9 @@ def _label_folder(folder: Path) -> Path:
             if (mirror := labels / folder.relative_to(parent)).is_dir():
                 return mirror
             break
-    nearby = [folder, *children(folder, *LABEL_FOLDERS)]
+    if _has_labels(folder):
+        return folder
+    nearby = children(folder, *LABEL_FOLDERS)
     for parent in lineage[:2]:
         if not split_named(parent.name):  # the labels beside a split's folder are not that split's
             nearby += [top / folder.relative_to(parent) for top in children(parent.parent, *LABEL_FOLDERS)]
@@ -117,28 +120,37 @@ def _is_label_file(path: Path, images: set[str], key: str) -> bool:
     return not (name in NAMES_FILES or name.startswith("readme") or split_named(path.stem) == path.stem.lower())
 
 
-def read(root: Path, split: str, places: Sequence[Path], description: Description | None = None) -> Split:
-    """The images of `places`, which are folders or text files that list images.
-
-    Without the classes of a `description`, each folder of labels is numbered by the list nearest to it.
-    """
+def _images(root: Path, split: str, places: Sequence[Path]) -> list[Path]:
     images: list[Path] = []
     for place in places:
         if not place.exists():
             raise AerodetError(f"{place}: is named as the {split} split, but does not exist")
         images += own_images(place) if place.is_dir() else _listed(place, root, split)
-    if len({image.is_absolute() for image in images}) > 1:
-        images = [image.absolute() for image in images]
+    mixed = len({image.is_absolute() for image in images}) > 1
+    return [image.absolute() for image in images] if mixed else images
+
+
+def _labels(folders: Sequence[Path], base: Path, keys: set[str]) -> dict[str, Path]:
+    """The label files for the image `folders`, by lower-case name below `base`, as the images' `keys` are."""
+    labels: dict[str, Path] = {}
+    for folder in folders:
+        prefix = "".join(f"{part}/" for part in folder.relative_to(base).parts).lower()
+        labels |= {prefix + key: path for key, path in label_files(_label_folder(folder), ".txt").items()}
+    own = set(without_outputs(labels.values()))
+    return {key: path for key, path in labels.items() if path in own and _is_label_file(path, keys, key)}
+
+
+def read(root: Path, split: str, places: Sequence[Path], description: Description | None = None) -> Split:
+    """The images of `places`, which are folders or text files that list images.
+
+    Without the classes of a `description`, each folder of labels is numbered by the list nearest to it.
+    """
+    images = _images(root, split, places)
     folders = list(dict.fromkeys(image.parent for image in images))
     base = Path(os.path.commonpath(folders)) if folders else places[0]
     named = [(key_of(image, base), image) for image in images]
     keys = {name.lower() for name, _ in named}
-    labels: dict[str, Path] = {}
-    for folder in folders:
-        prefix = "".join(f"{part}/" for part in folder.relative_to(base).parts).lower()
-        files = {prefix + key: path for key, path in own_labels(_label_folder(folder), ".txt").items()}
-        labels |= {key: path for key, path in files.items() if _is_label_file(path, keys, key)}
-
+    labels = _labels(folders, base, keys)
     stated = description.classes if description else None
     classes = {name: label for label, name in enumerate(stated or ())}
 
