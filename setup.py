@@ -18,7 +18,7 @@ setup(
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="GPL-3.0-only",
-    python_requires=">=3.10,<3.13",
+    python_requires=">=3.10,<3.15",
     packages=[*find_packages("projects"), "aerodet.configs"],
     package_dir={"aerodet": "projects/aerodet", "aerodet.configs": "configs"},
     package_data={"aerodet.configs": ["**/*.py", "**/*.yml"]},

@@ -3,16 +3,30 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.device import utils as mmengine_device
 from mmengine.registry import init_default_scope
 
 from aerodet.datasets.synthetic import write_scenes
 from aerodet.engine.jobs import train
 from helpers import TINY
 
+HAS_CUDA = torch.cuda.is_available()
+VISIBLE_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count()))))
+
+
+def pytest_configure():
+    """Only a test that names a device uses one other than the CPU, here and in any process that it starts."""
+    if HAS_CUDA:
+        torch.cuda.init()  # this process keeps its GPUs; only later ones lose sight of them
+    os.environ["AERODET_DEVICE"] = "cpu"
+
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    uses_gpu = item.get_closest_marker("gpu") is not None
+    if uses_gpu and not HAS_CUDA:
         pytest.skip("needs a CUDA device")
+    os.environ["CUDA_VISIBLE_DEVICES"] = VISIBLE_GPUS if uses_gpu else "-1"
+    mmengine_device.DEVICE = "cpu"  # what a stock runner uses
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,9 @@
 import pytest
 import torch
 from mmcv.ops import nms, roi_align
+from mmcv.utils.ext_loader import check_ops_exist
 from mmengine.config import Config
+from mmengine.utils.dl_utils import mmcv_full_available
 
 from aerodet.compat.mmcv_ext import has_compiled_mmcv
 from helpers import python, write
@@ -26,6 +28,10 @@ def test_importing_aerodet_registers_everything(imports):
 def test_help_does_not_import_torch():
     code = "import sys, aerodet.cli\ntry: aerodet.cli.main(['--help'])\nfinally: print('torch' in sys.modules)"
     assert python(code).split()[-1] == "False"
+
+
+def test_the_ops_are_found_on_any_python():
+    assert mmcv_full_available() and check_ops_exist()
 
 
 def test_mmcvs_nms_works():

@@ -24,12 +24,16 @@ def test_a_lean_layer_equals_mmcvs(recompute_from, autocast, monkeypatch):
     lean, x, results = copy.deepcopy(stock), torch.randn(3, 4, 7, 10).to(memory_format=torch.channels_last), []
     lean_conv.make_lean(lean)
     weights = torch.randn(3, 6, 5, 8)
-    for layer in (lean, stock):
-        with torch.autocast("cpu", enabled=autocast):
+    for layer, half in ((copy.deepcopy(stock), False), (lean, autocast), (stock, autocast)):
+        with torch.autocast("cpu", enabled=half):
             y = layer(x.requires_grad_())
-        results.append([y, torch.autograd.grad((y * weights).sum(), [x, *layer.parameters()]), layer.state_dict()])
+        results.append([y, *torch.autograd.grad((y * weights).sum(), [x, *layer.parameters()])])
     assert type(lean) is not ConvModule
-    assert_close(*results, **(dict(atol=0.05, rtol=0.02) if autocast else dict(atol=1e-5, rtol=1e-4)))
+    assert_close(lean.state_dict(), stock.state_dict())
+    if not autocast:
+        assert_close(results[1], results[2], atol=1e-5, rtol=1e-4)
+    for exact, ours, theirs in zip(*results) if autocast else ():  # each rounds in its own way
+        assert (ours - exact).norm() < 2 * (theirs - exact).norm()
 
 
 @torch.no_grad()

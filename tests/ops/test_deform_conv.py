@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -6,18 +8,20 @@ from torch.testing import assert_close
 import plain
 from aerodet import AerodetError
 from aerodet.compat.mmcv_ext import has_compiled_mmcv
-from aerodet.ops import deform_portable
 from aerodet.ops.deform_conv import backend_for, deform_conv2d, use_backend
 from aerodet.ops.deform_grid import deform_by_grid_sample
+from aerodet.ops.device_forms import FORMS, forms_for, forms_of
 
 KERNELS = [(3, 3), (1, 9), (9, 1)]
 needs_mmcv = pytest.mark.skipif(not has_compiled_mmcv(), reason="needs compiled MMCV")
 
 
-@pytest.fixture(params=["portable", pytest.param("mmcv", marks=needs_mmcv)])
+@pytest.fixture(params=["portable", "portable as on cuda", "torchvision", pytest.param("mmcv", marks=needs_mmcv)])
 def backend(request):
-    use_backend(request.param)
-    yield request.param
+    name, _, forms = request.param.partition(" as on ")
+    use_backend(name)
+    with forms_of(forms or None):
+        yield name
     use_backend(None)
 
 
@@ -51,7 +55,8 @@ def torchvisions(x, offset, weight, mask=None, stride=1):
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_outputs_and_all_gradients_agree(backend, device, kernel, stride, spread, masked, reference, monkeypatch):
-    monkeypatch.setitem(deform_portable.VALUES_AT_ONCE, "cpu", 1700)  # chunks that end within an image
+    for kind, forms in FORMS.items():  # chunks that end within an image
+        monkeypatch.setitem(FORMS, kind, replace(forms, deform_values_at_once=1700))
     tensors = inputs(kernel, stride, spread=spread, masked=masked)
     tolerance = 1e-4 if device == "cpu" else 2e-2  # TF32
     expected = outputs_and_gradients(reference, tensors, stride)
@@ -88,7 +93,11 @@ def test_autocast_with_mixed_types(backend, device):
     expected = outputs_and_gradients(plain.deform_conv, [tensor.float() for tensor in tensors], 1)
     with torch.autocast(device):
         got = outputs_and_gradients(deform_conv2d, tensors, 1, device)
-    assert_close(got, expected, atol=2e-2, rtol=1e-2, check_dtype=False)
+    if backend == "portable" and forms_for(torch.device(device)).deform_in_half:
+        errors = [(a - b).norm() / b.norm() for a, b in zip(got, expected)]
+        assert min(errors) > 1e-5 and max(errors) < 1e-2  # the products really are in 16 bits
+    else:
+        assert_close(got, expected, atol=2e-2, rtol=1e-2, check_dtype=False)
 
 
 def test_mis_sized_offsets_and_masks_are_errors(backend):
@@ -102,7 +111,12 @@ def test_mis_sized_offsets_and_masks_are_errors(backend):
 def test_choosing_the_back_end(monkeypatch):
     monkeypatch.delenv("AERODET_DEFORM_BACKEND", raising=False)
     use_backend(None)
-    assert backend_for("cpu") == "portable"
+    assert [backend_for(kind) for kind in ("cpu", "mps")] == ["portable", "portable"]
+    if not has_compiled_mmcv():
+        assert backend_for("cuda") == "torchvision"
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: True)
+        assert backend_for("cuda") == "portable"
     monkeypatch.setenv("AERODET_DEFORM_BACKEND", "mmcv")
     use_backend(None)
     if has_compiled_mmcv():

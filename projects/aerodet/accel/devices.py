@@ -1,5 +1,6 @@
-"""What the hardware computes quickly."""
+"""Which device to use, and in which precision. `ops.device_forms` has the forms that layers take on each."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -18,15 +19,34 @@ def has_fast_bfloat16(device_type: str) -> bool:
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """The device of that name; without one, a CUDA device if there is one, and else the CPU."""
+    """The device of that name. Without one: that of AERODET_DEVICE, else CUDA if it is there, else the CPU.
+
+    Apple's MPS is used only when it is named.
+    """
+    name = name or os.environ.get("AERODET_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=device)
+        device = torch.device(name)
+        torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise AerodetError(
             f"PyTorch cannot use the device {name!r}: {str(error).splitlines()[0][:120]}"
         ) from error
     return device
+
+
+def wait_for(device: torch.device) -> None:
+    """Returns once `device` has finished all the work that it was given."""
+    if device.type == "mps":
+        torch.mps.synchronize()
+    elif device.type != "cpu":
+        getattr(torch, device.type).synchronize(device)
+
+
+def device_name(device: torch.device) -> str:
+    """The device as a report should name it."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{device}, {torch.get_num_threads()} threads"
 
 
 def training_precision(amp: bool | str, device_type: str) -> torch.dtype | None:

@@ -7,14 +7,19 @@ import torch
 from torch import Tensor
 
 from aerodet.accel.devices import has_fast_bfloat16
+from aerodet.compat.autocast import autocast_type
 from aerodet.ops.capture import is_capturing
 from aerodet.ops.device_forms import forms_for
 
-AVAILABLE = torch.__version__ >= "2.6" and hasattr(torch.ops.mkldnn, "_reorder_convolution_weight")
+AVAILABLE = (
+    torch.__version__ >= "2.6"
+    and torch.backends.mkldnn.is_available()  # not in PyTorch's builds for macOS
+    and hasattr(torch.ops.mkldnn, "_reorder_convolution_weight")
+)
 
 
 def _working_type(x: Tensor) -> torch.dtype:
-    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
+    return autocast_type("cpu") or x.dtype
 
 
 def can_pack(x: Tensor) -> bool:

@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
+from aerodet.accel.devices import device_name, wait_for
 from aerodet.accel.folding import fold_norms
 from aerodet.allocator import reuse_freed_memory
 from aerodet.evaluation.report import table
@@ -120,8 +121,7 @@ def profile(
     forward = _forward(model, shape)
 
     def now() -> float:
-        if place.type == "cuda":
-            torch.cuda.synchronize(place)
+        wait_for(place)
         return time.perf_counter()
 
     def median_ms(timed: dict[str, nn.Module]) -> dict[str, float]:
@@ -139,12 +139,7 @@ def profile(
         calls = zip(marks[name][::2], marks[name][1::2])
         peak = max((max(live.history[start - 1 : end]) for start, end in calls), default=0)
         cost.update(latency_ms=latency[name], memory_mb=peak / 2**20)
-    where = (
-        torch.cuda.get_device_name(place)
-        if place.type == "cuda"
-        else f"{place}, {torch.get_num_threads()} threads"
-    )
-    return dict(costs.pop(""), input=list(shape), device=where, parts=costs)
+    return dict(costs.pop(""), input=list(shape), device=device_name(place), parts=costs)
 
 
 def as_text(costs: dict[str, Any]) -> str:

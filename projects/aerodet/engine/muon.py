@@ -26,6 +26,10 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x.to(matrices.dtype)
 
 
+def _is_matrix(weight: Tensor) -> bool:
+    return weight.dim() > 1 and min(len(weight), weight.shape[1:].numel()) >= _MIN_SIDE
+
+
 def _as_matrix(weight: Tensor) -> Tensor:
     return weight.movedim(1, -1).flatten(1)  # for channels-last kernels, a view
 
@@ -44,20 +48,23 @@ class MuonAdamW(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for weight in group["params"]:
-                if weight.grad is not None and min(len(weight), weight.numel() // len(weight)) >= _MIN_SIDE:
+                if weight.grad is not None and _is_matrix(weight):
                     by_shape[weight.shape].append(weight)
             for weights in by_shape.values():
                 self._update(weights, group["lr"], group["weight_decay"])
-        return super().step(closure)
+        super().step()
+        return loss
 
     def _update(self, weights: list[Any], lr: float, decay: float) -> None:
         """Weights of one shape, together. Their gradients are cleared, so that AdamW passes them by."""
         for weight in weights:
             if not self.state[weight]:
-                self.state[weight].update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight))
+                self.state[weight].update(step=torch.zeros((), device="cpu"), exp_avg=torch.zeros_like(weight))
         momenta, grads = [self.state[weight]["exp_avg"] for weight in weights], [weight.grad for weight in weights]
         torch._foreach_lerp_(momenta, grads, 1 - self.beta)
         torch._foreach_lerp_(grads, momenta, self.beta)

@@ -1,5 +1,6 @@
 """What runs a network. Only `torch_runtime` imports PyTorch."""
 
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from pathlib import Path
@@ -39,11 +40,15 @@ class OnnxRuntime:
     def __init__(self, path: Path, device: str | None = None) -> None:
         ort = require("onnxruntime", "onnx")
         ort.disable_telemetry_events()
+        device = device or os.environ.get("AERODET_DEVICE")
         kind, _, index = (device or "").partition(":")
         gpu = "CUDAExecutionProvider" in ort.get_available_providers() and kind != "cpu"
         if kind not in ("", "cpu") and not (gpu and kind == "cuda"):
             raise AerodetError(f"this ONNX Runtime cannot use the device {device!r}; CUDA needs onnxruntime-gpu")
-        providers = [("CUDAExecutionProvider", {"device_id": index or 0})] * gpu + [("CPUExecutionProvider", {})]
+        providers: list[tuple[str, dict]] = [("CPUExecutionProvider", {})]
+        if gpu:  # by default, cuDNN would try every algorithm again for each new shape of frame
+            settings = {"device_id": index or 0, "cudnn_conv_algo_search": "HEURISTIC"}
+            providers.insert(0, ("CUDAExecutionProvider", settings))
         options = ort.SessionOptions()
         options.log_severity_level = 3
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to decoding

@@ -1,11 +1,34 @@
 """Whether a model is being turned into a graph, which wants plain operations."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
+
+_exporting = False
+
+
+@contextmanager
+def exporting() -> Iterator[None]:
+    """Marks a capture as an export. Not every supported PyTorch tells one from a compilation."""
+    global _exporting
+    _exporting = True
+    try:
+        yield
+    finally:
+        _exporting = False
+
+
+def is_exporting() -> bool:
+    """Whether the graph is for another runtime, which has ONNX's operators and fuses few of them."""
+    return _exporting or torch.jit.is_tracing()
 
 
 def is_compiling() -> bool:
-    return hasattr(torch, "compiler") and hasattr(torch.compiler, "is_compiling") and torch.compiler.is_compiling()
+    """Whether the graph is for `torch.compile`."""
+    has_compiler = hasattr(torch, "compiler") and hasattr(torch.compiler, "is_compiling")
+    return has_compiler and torch.compiler.is_compiling() and not _exporting
 
 
 def is_capturing() -> bool:
-    return torch.jit.is_tracing() or is_compiling()
+    return is_exporting() or is_compiling()

@@ -5,6 +5,7 @@ is what `embedding_bag` does. A dense product over the T taps of each output pix
 thousand pixels at a time, and backward repeats the reads, so nothing T times as wide as the input is stored.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.grad import conv2d_weight
 
-VALUES_AT_ONCE = {"cpu": 1 << 21}  # of the T·C wide samples: within a CPU's cache
-GPU_VALUES_AT_ONCE = 1 << 26
+from aerodet.ops.device_forms import forms_for
 
 
 def _rows(maps: Tensor) -> Tensor:
@@ -24,14 +24,14 @@ def _rows(maps: Tensor) -> Tensor:
 
 def _product(rows: Tensor, matrix: Tensor) -> Tensor:
     """`rows @ matrix.T`. On a CPU, the convolution library is up to twice as fast at it as the BLAS."""
-    if rows.device.type != "cpu":
+    if not forms_for(rows.device).deform_by_convolution:
         return rows @ matrix.T
     return _rows(F.conv2d(rows[None, :, None].permute(0, 3, 1, 2), matrix[..., None, None]))
 
 
 def _transposed_product(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`, likewise."""
-    if left.device.type != "cpu":
+    if not forms_for(left.device).deform_by_convolution:
         return left.T @ right
     grad, maps = (rows[None, :, None].permute(0, 3, 1, 2) for rows in (left, right))
     return conv2d_weight(maps, (left.shape[1], right.shape[1], 1, 1), grad).flatten(1)
@@ -44,6 +44,8 @@ class _Reads:
         self, shape: torch.Size, offset: Tensor, mask: Tensor | None, kernel: torch.Size, stride: int
     ) -> None:
         batch, _, height, width = shape
+        self.forms = forms_for(offset.device)
+        self.rows_per_image, self.pixels_per_image = height * width, offset.shape[2] * offset.shape[3]
         taps = torch.arange(kernel.numel(), device=offset.device)
         shifts = offset.unflatten(1, (-1, 2)).permute(2, 0, 3, 4, 1)
         rows, columns = (torch.arange(side, device=offset.device) * stride for side in offset.shape[2:])
@@ -76,9 +78,9 @@ class _Reads:
 
     def chunks(self, channels: int) -> Iterator[slice]:
         pixels, taps, _ = self.indices.shape
-        limit = VALUES_AT_ONCE.get(self.indices.device.type, GPU_VALUES_AT_ONCE)
-        step = -(-pixels // -(-pixels * taps * channels // limit))
-        return (slice(start, start + step) for start in range(0, pixels, step))
+        count = math.ceil(pixels * taps * channels / self.forms.deform_values_at_once)
+        step = math.ceil(pixels / count)
+        return (slice(start, min(start + step, pixels)) for start in range(0, pixels, step))
 
     def sample(self, table: Tensor, chunk: slice) -> Tensor:
         """(pixels, T·C)"""
@@ -91,7 +93,11 @@ class _Reads:
     def scatter(self, grad_samples: Tensor, chunk: slice, grad_table: Tensor) -> None:
         """The transpose of `sample`, as another `embedding_bag` over the reads sorted by row."""
         rows, order = self.indices[chunk].flatten().sort()
-        first, last = int(rows[0]), int(rows[-1])
+        if self.forms.deform_reads_bounds:
+            first, last = int(rows[0]), int(rows[-1])
+        else:  # all rows of the chunk's images, which the host knows without waiting for the device
+            first = chunk.start // self.pixels_per_image * self.rows_per_image
+            last = math.ceil(chunk.stop / self.pixels_per_image) * self.rows_per_image - 1
         starts = torch.searchsorted(rows, torch.arange(first, last + 1, device=rows.device, dtype=rows.dtype))
         weights = self.weights[chunk].flatten().index_select(0, order)
         grad_table[first : last + 1] += F.embedding_bag(
@@ -121,15 +127,25 @@ class _Reads:
 
 
 class PortableDeformConv(torch.autograd.Function):
+    """Positions and reads are in the type of `x`, and the matrix products in `product_type`."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, stride: int) -> Tensor:
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        offset: Tensor,
+        mask: Tensor | None,
+        weight: Tensor,
+        stride: int,
+        product_type: torch.dtype,
+    ) -> Tensor:
         ctx.save_for_backward(x, offset, mask, weight)
-        ctx.stride = stride
+        ctx.stride, ctx.product_type = stride, product_type
         reads = _Reads(x.shape, offset, mask, weight.shape[2:], stride)
-        table, matrix = _rows(x.detach()), _rows(weight.detach()).view(len(weight), -1)
+        table, matrix = _rows(x.detach()), _rows(weight.detach()).view(len(weight), -1).to(product_type)
         out = x.new_empty(len(x), *offset.shape[2:], len(weight))
         for chunk in reads.chunks(x.shape[1]):
-            out.view(-1, len(weight))[chunk] = _product(reads.sample(table, chunk), matrix)
+            out.view(-1, len(weight))[chunk] = _product(reads.sample(table, chunk).to(product_type), matrix)
         return out.permute(0, 3, 1, 2).detach()  # not a view, so that callers may work in place
 
     @staticmethod
@@ -139,11 +155,12 @@ class PortableDeformConv(torch.autograd.Function):
         reads = _Reads(x.shape, offset, mask, weight.shape[2:], ctx.stride)
         table, matrix, grad = _rows(x.detach()), _rows(weight.detach()).view(len(weight), -1), _rows(grad)
         grad_table, grad_matrix = torch.zeros_like(table), torch.zeros_like(matrix)
-        grad_weights, transposed = torch.empty_like(reads.weights), matrix.T.contiguous()
+        grad_weights = torch.empty_like(reads.weights)
+        grad, transposed = grad.to(ctx.product_type), matrix.T.to(ctx.product_type).contiguous()
         with torch.autocast(x.device.type, enabled=False):
             for chunk in reads.chunks(x.shape[1]):
-                grad_matrix += _transposed_product(grad[chunk], reads.sample(table, chunk))
-                grad_samples = _product(grad[chunk], transposed).view(-1, x.shape[1])
+                grad_matrix += _transposed_product(grad[chunk], reads.sample(table, chunk).to(grad.dtype))
+                grad_samples = _product(grad[chunk], transposed).to(x.dtype).view(-1, x.shape[1])
                 reads.scatter(grad_samples, chunk, grad_table)
                 grad_weights[chunk].view(-1).copy_(reads.weight_gradients(grad_samples, chunk, table))
         grad_offset, grad_mask = reads.chain(grad_weights)
@@ -151,4 +168,4 @@ class PortableDeformConv(torch.autograd.Function):
             rows.view(len(like), *like.shape[2:], -1).permute(0, 3, 1, 2)
             for rows, like in ((grad_table, x), (grad_matrix, weight))
         )
-        return grad_x, grad_offset, None if mask is None else grad_mask, grad_weight, None
+        return grad_x, grad_offset, None if mask is None else grad_mask, grad_weight, None, None

@@ -6,7 +6,7 @@ with few, wide kernels of fixed shapes, and without waits for the host.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -19,16 +19,51 @@ class Forms:
     sparse_box_branch: bool  # a head predicts boxes at candidate points only. cuDNN would tune for each count.
     recompute_norms: bool  # the backward pass repeats batch norm rather than keep its output
     packed_convolutions: bool  # inference uses oneDNN's fused calls
+    pools_channels_first: bool  # padded average pooling avoids its channels-last kernel
+    nms_on_device: bool  # a batch is suppressed where it lies, rather than image by image in OpenCV
+    deform_backends: tuple[str, ...]  # the deformable convolution's back ends; the first that is there is used
+    # Of the portable back end:
+    deform_values_at_once: int  # how many sampled values a chunk holds
+    deform_by_convolution: bool  # its matrix products run as 1×1 convolutions, which oneDNN does faster
+    deform_in_half: bool  # under autocast, those products run in 16 bits
+    deform_reads_bounds: bool  # the host reads which rows a chunk touches, and the backward pass skips the rest
 
 
-_CPU = Forms(rfa_by_tap=True, sparse_box_branch=True, recompute_norms=True, packed_convolutions=True)
-_ACCELERATOR = Forms(rfa_by_tap=False, sparse_box_branch=False, recompute_norms=False, packed_convolutions=False)
+_CPU = Forms(
+    rfa_by_tap=True,
+    sparse_box_branch=True,
+    recompute_norms=True,
+    packed_convolutions=True,
+    pools_channels_first=False,
+    nms_on_device=False,
+    deform_backends=("portable",),
+    deform_values_at_once=1 << 21,
+    deform_by_convolution=True,
+    deform_in_half=False,
+    deform_reads_bounds=True,
+)
+_CUDA = Forms(
+    rfa_by_tap=False,
+    sparse_box_branch=False,
+    recompute_norms=False,
+    packed_convolutions=False,
+    pools_channels_first=True,
+    nms_on_device=True,
+    deform_backends=("mmcv", "torchvision"),
+    deform_values_at_once=1 << 26,
+    deform_by_convolution=False,
+    deform_in_half=True,
+    deform_reads_bounds=False,
+)
+# Apple's MPS, for one, has no float64 for the suppression, and no backward pass for torchvision's op.
+_OTHER = replace(_CUDA, nms_on_device=False, deform_backends=("portable",))
+FORMS = {"cpu": _CPU, "cuda": _CUDA}
 _forced: str | None = None
 
 
 def forms_for(device: torch.device) -> Forms:
     """The forms to use for tensors on `device`."""
-    return _CPU if (_forced or device.type) == "cpu" else _ACCELERATOR
+    return FORMS.get(_forced or device.type, _OTHER)
 
 
 @contextmanager

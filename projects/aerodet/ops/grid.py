@@ -37,13 +37,14 @@ class Grid:
         return first, (end - first).clamp(min=0)
 
     def count_inside(self, boxes: Tensor) -> Tensor:
-        return self._windows(boxes)[1].prod(-1).sum(-1)
+        extent = self._windows(boxes)[1]
+        return (extent[..., 0] * extent[..., 1]).sum(-1)
 
     def points_inside(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """Every (box, point) pair with the point strictly inside the box, in order, by arithmetic alone."""
         first, extent = self._windows(boxes)
         corner = (self.starts + first[..., 1] * self.widths + first[..., 0]).flatten()
-        counts = extent.prod(-1).flatten()
+        counts = (extent[..., 0] * extent[..., 1]).flatten()
         window = torch.repeat_interleave(counts)
         step = torch.arange(len(window), device=boxes.device) - (counts.cumsum(0) - counts)[window]
         columns = extent[..., 0].flatten()[window]

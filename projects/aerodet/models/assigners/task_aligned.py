@@ -13,7 +13,6 @@ from aerodet.ops.boxes import ciou, iou
 from aerodet.ops.grid import Grid
 
 PAIRS_AT_ONCE = 1 << 18  # bounds memory however many and however large the boxes are
-_LOW_BITS = (1 << 32) - 1
 
 
 class BatchTruths(NamedTuple):
@@ -79,8 +78,10 @@ class SparseTaskAlignedAssigner(nn.Module):
             score = scores[slot * classes + truths.labels[truth]].float()
             return score.pow(self.alpha) * overlap.pow(self.beta), overlap
 
-        # Per slot: the number of claims, one claimant, and the best overlap packed with the first box to reach it.
-        claims, claimant, closest = torch.zeros(3, len(boxes), dtype=torch.long, device=boxes.device)
+        # Per slot: the number of claims, one claimant, the best overlap, and the first box to reach it. Whatever
+        # is reduced is a float32, which holds these counts exactly: Apple's MPS cannot reduce 64-bit integers.
+        claims, most_overlap, closest = boxes.new_zeros(3, len(boxes))
+        claimant = torch.zeros_like(claims, dtype=torch.long)
         regions = self.reach(truth_boxes, grid)
         for start, end in self._chunks(grid.count_inside(regions)):
             truth, point = grid.points_inside(regions[start:end])
@@ -89,17 +90,20 @@ class SparseTaskAlignedAssigner(nn.Module):
             metric, overlap = measure(slot, truth)
             live = (metric > 0).nonzero()[:, 0]
             slot, truth, metric, overlap = slot[live], truth[live], metric[live], overlap[live]
-            closest.scatter_reduce_(0, slot, (_bits(overlap) << 32) + (_LOW_BITS - truth), "amax")
+            before = most_overlap[slot]
+            best = most_overlap.scatter_reduce_(0, slot, overlap, "amax")[slot]
+            closest[slot] = torch.where(best > before, torch.inf, closest[slot])
+            closest.scatter_reduce_(0, slot, torch.where(overlap == best, truth.float(), torch.inf), "amin")
             # Sort by box, and within a box by falling metric. `truth` already rises, so the sort leaves each box's
             # pairs where they were as a block, and a pair's distance from its block's start is its rank.
             order = torch.sort((truth << 32) - _bits(metric), stable=True).indices
             rank = torch.arange(len(truth), device=truth.device) - torch.searchsorted(truth, truth)
             top = order[rank < self.topk]
-            claims.index_add_(0, slot[top], torch.ones_like(top))
+            claims.index_add_(0, slot[top], torch.ones_like(top, dtype=claims.dtype))
             claimant[slot[top]] = truth[top]
 
         slot = claims.nonzero()[:, 0]
-        truth = torch.where(claims[slot] > 1, _LOW_BITS - (closest[slot] & _LOW_BITS), claimant[slot])
+        truth = torch.where(claims[slot] > 1, closest[slot].long(), claimant[slot])
         metric, overlap = measure(slot, truth)
         best_metric, best_overlap = (
             values.new_zeros(len(truth_boxes)).scatter_reduce_(0, truth, values, "amax")[truth]

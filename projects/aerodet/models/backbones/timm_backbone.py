@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mmengine.model import BaseModule
 from mmyolo.registry import MODELS
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from aerodet.errors import AerodetError
 from aerodet.extras import require
@@ -26,6 +27,22 @@ class TimmBackbone(BaseModule):
         if ":" in name or not require("timm", "timm").is_model(name):  # a prefix would name a place to load from
             raise AerodetError(f"timm has no network named {name!r}")
         self.body = self._create(pretrained=False)
+        self._norms_with_activation = self._timm_norms()
+
+    def _timm_norms(self) -> list[str]:
+        return [
+            name
+            for name, layer in self.body.named_modules()
+            if isinstance(layer, _BatchNorm) and type(layer).__module__.startswith("timm.")
+        ]
+
+    def train(self, mode: bool = True) -> "TimmBackbone":
+        if self._timm_norms() != self._norms_with_activation:
+            raise AerodetError(
+                f"a SyncBN converter has dropped the activations from the norms of {self.name}. Use "
+                "model.type=AerodetDetector, whose converter keeps them, and leave sync_bn unset."
+            )
+        return super().train(mode)
 
     def _create(self, **options: object) -> BaseModule:
         timm = require("timm", "timm")

@@ -10,15 +10,23 @@ from mmcv.cnn import ConvModule
 from mmyolo.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from aerodet.accel.folding import CONV_MODULES
 from aerodet.accel.packed_conv import Packable, PackedConv, can_pack
 from aerodet.accel.stock import is_stock
 from aerodet.models.layers.defaults import ACT, NORM
-from aerodet.ops.capture import is_compiling
+from aerodet.ops.capture import is_compiling, is_exporting
 from aerodet.ops.device_forms import forms_for
 
 _NORM_TENSORS = ("running_mean", "running_var", "weight", "bias")
+
+
+def _weigh(features: Tensor, pooled: Tensor, attention: Tensor) -> Tensor:
+    """(B, T·C, H, W) `features` times their softmax weights, in the type of `features`."""
+    with torch.autocast(features.device.type, enabled=False):  # on CUDA, autocast would widen the softmax
+        logits = pooled.to(features.dtype).permute(0, 2, 3, 1).unsqueeze(3) * attention.to(features.dtype)
+        return features * logits.softmax(3).flatten(3).permute(0, 3, 1, 2)
 
 
 @MODELS.register_module()
@@ -31,7 +39,9 @@ class RFAConv(nn.Module, Packable):
         super().__init__()
         self.taps, self.channels = kernel_size**2, in_channels
         wide, padding = self.taps * in_channels, kernel_size // 2
-        self.pool = nn.AvgPool2d(kernel_size, stride=1, padding=padding)
+        # Padding is a step of its own, since within the pooling it breaks CUDA's gradients: see `accel.pooling`.
+        self.pad = nn.ZeroPad2d(padding)
+        self.pool = nn.AvgPool2d(kernel_size, stride=1)
         # The grouped 1×1 convolution from C to T·C channels is one factor per tap and channel.
         self.attention = nn.Parameter(torch.empty(self.taps, in_channels).uniform_(-1, 1))
         self.features = ConvModule(wide, wide, kernel_size, padding=padding, groups=wide, norm_cfg=norm_cfg)
@@ -66,15 +76,17 @@ class RFAConv(nn.Module, Packable):
 
     def at_once(self, x: Tensor) -> Tensor:
         """Few, wide kernels: for GPUs and compilers, and one exchange between ranks under SyncBN."""
-        weights = (self.pool(x).permute(0, 2, 3, 1).unsqueeze(3) * self.attention).softmax(3)
-        features = self.features(torch.cat([x] * self.taps, dim=1))
-        return self.project(features * weights.flatten(3).permute(0, 3, 1, 2).to(features.dtype))
+        inputs = self.features(torch.cat([x] * self.taps, dim=1)), self.pool(self.pad(x)), self.attention
+        if not torch.is_grad_enabled():
+            return self.project(_weigh(*inputs))
+        # The backward pass repeats the softmax, rather than keep a map T times as wide as the input.
+        return self.project(checkpoint(_weigh, *inputs, use_reentrant=False, preserve_rng_state=False))
 
     def by_tap(self, x: Tensor) -> Tensor:
         """No tensor is wider than the input, so a CPU works in its caches."""
-        pooled = self.pool(x)
+        pooled = self.pool(self.pad(x))
         # exp2 is thrice as fast as exp, but is no ONNX operator.
-        power, unit = (torch.exp, 1.0) if torch.jit.is_tracing() else (Tensor.exp2_, math.log2(math.e))
+        power, unit = (torch.exp, 1.0) if is_exporting() else (Tensor.exp2_, math.log2(math.e))
         factors = (self.attention * unit).to(pooled.dtype)[..., None, None]
         with torch.no_grad():
             shift = -torch.maximum(pooled * factors.amax(0), pooled * factors.amin(0))
