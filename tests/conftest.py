@@ -1,5 +1,7 @@
+import hashlib
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -8,6 +10,7 @@ from mmengine.registry import init_default_scope
 
 from aerodet.datasets.synthetic import write_scenes
 from aerodet.engine.jobs import train
+from aerodet.inference import export
 from helpers import TINY
 
 HAS_CUDA = torch.cuda.is_available()
@@ -33,6 +36,22 @@ def pytest_runtest_setup(item):
 def _seed_and_scope():
     torch.manual_seed(0)
     init_default_scope("mmyolo")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _capture_each_network_once():
+    """Capturing a graph is most of an export's time, and many tests export the same weights."""
+    capture, graphs = export.onnx_graph, {}
+
+    def remembering(model):
+        weights = b"".join(tensor.numpy().tobytes() for tensor in model.state_dict().values())
+        key = (repr(model), hashlib.sha256(weights).digest())
+        if key not in graphs:
+            graphs[key] = capture(model)
+        return graphs[key]
+
+    with patch.object(export, "onnx_graph", remembering):
+        yield
 
 
 @pytest.fixture(scope="session")

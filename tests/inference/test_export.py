@@ -1,6 +1,7 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,8 +11,12 @@ from aerodet.extras import require
 from aerodet.inference import export
 from aerodet.inference.evaluate import read_test_split
 from aerodet.inference.loading import load_runtime
+from aerodet.inference.onnx_graph import FLOAT_PREFIX
+from aerodet.inference.torch_runtime import TorchRuntime
+from aerodet.models import SharedHeadModule
+from aerodet.spec.model import ModelSpec
 from aerodet.weights.checkpoint import read_checkpoint, write_checkpoint
-from helpers import TINY, cli, python, write
+from helpers import ROOT, TINY, cli, model_of, python, randomise_norms, write
 
 NAMES = {"onnx": "model.onnx", "openvino": "model.xml"}
 
@@ -19,7 +24,7 @@ NAMES = {"onnx": "model.onnx", "openvino": "model.xml"}
 @pytest.fixture(scope="module", autouse=True)
 def _extras():
     try:
-        for module in ("onnx", "onnxruntime", "openvino", "nncf"):
+        for module in ("onnx", "onnxscript", "onnxruntime", "openvino", "nncf"):
             require(module, "onnx,openvino,int8")
     except AerodetError as error:
         pytest.skip(str(error))
@@ -67,17 +72,54 @@ def test_cpdd_exports_in_standard_operators(scenes, tmp_path):
         n.op_type for n in model.graph.node
     }
     assert json.loads(model.metadata_props[0].value)["classes"] == ["pedestrian", "car", "truck"]
-    assert str(scenes) not in model.metadata_props[0].value
-
-
-def test_a_mismatch_fails_and_keeps_the_old_file(trained, tmp_path, monkeypatch, capsys):
-    forward = export._Graph.forward
-    monkeypatch.setattr(export._Graph, "forward", lambda self, images: forward(self, torch.flip(images, [3])))
-    old = write(tmp_path / "a.onnx", "old")
-    assert cli("export", trained, "--format", "onnx", "--out", old) == 1
-    assert "the export is wrong" in capsys.readouterr().err and [p.read_text() for p in tmp_path.iterdir()] == [
-        "old"
+    content = (tmp_path / "a.onnx").read_bytes()
+    assert str(scenes).encode() not in content and str(ROOT).encode() not in content
+    assert [node.op_type for node in model.graph.node if "images" in node.input] == ["Cast"]  # as TensorRT needs
+    assert [side.dim_param for side in model.graph.input[0].type.tensor_type.shape.dim[:3]] == [
+        "batch",
+        "height",
+        "width",
     ]
+    in_float = {node.op_type for node in model.graph.node if node.name.startswith(FLOAT_PREFIX)}
+    assert {"Div", "Softmax", "MatMul"} <= in_float and not {"Conv", "GridSample"} & in_float
+
+
+@torch.no_grad()
+def test_an_overridden_head_is_exported_through_its_forward_or_refused(tmp_path, monkeypatch):
+    options = {"model.backbone.depths": [1, 1, 1], "model.neck.num_csp_blocks": 1}
+    model = randomise_norms(model_of("aerodet_n_visdrone", **options)).eval()
+    runtime, images = TorchRuntime(model, ModelSpec(list("abcdefghij"))), np.full((1, 64, 96, 3), 99, np.uint8)
+    before = runtime(images, -1)[0][1]
+    monkeypatch.setattr(export, "load_checkpoint", lambda *args, **kwargs: runtime)
+
+    class Shy(SharedHeadModule):
+        def forward_single(self, *args):
+            logits, distances = super().forward_single(*args)
+            return logits - 1, distances
+
+    model.bbox_head.head_module.__class__ = Shy
+    export.export(tmp_path / "a.pth", "onnx", tmp_path / "a.onnx")
+    after = load_runtime(tmp_path / "a.onnx")(images, -1)[0][1]
+    assert np.log(after / (1 - after)) == pytest.approx(np.log(before / (1 - before)) - 1, abs=0.02)
+    model.bbox_head.predict_by_feat = None
+    with pytest.raises(AerodetError, match=r"SparseYOLOv8Head\.predict_by_feat makes its detections"):
+        export.export(tmp_path / "a.pth", "onnx", tmp_path / "b.onnx")
+
+
+def test_a_mismatch_fails_and_keeps_the_old_file(trained, tmp_path, monkeypatch):
+    def with_swapped_colours(model, right=export.onnx_graph):
+        onnx = require("onnx", "onnx")
+        graph = onnx.load_from_string(right(model))
+        first = next(node for node in graph.graph.node if node.op_type == "Conv")
+        kernel = next(each for each in graph.graph.initializer if each.name == first.input[1])
+        kernel.raw_data = onnx.numpy_helper.to_array(kernel)[:, ::-1].tobytes()
+        return graph.SerializeToString()
+
+    monkeypatch.setattr(export, "onnx_graph", with_swapped_colours)
+    old = write(tmp_path / "a.onnx", "old")
+    with pytest.raises(AerodetError, match="the export is wrong"):
+        export.export(trained, "onnx", old)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_int8_is_smaller_and_scores_alike(exported, trained, scenes, tmp_path, monkeypatch, capsys):

@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from itertools import compress
 
 import pytest
 import torch
@@ -94,11 +95,13 @@ def backward_by_hand(loss):
         if not node.next_functions:
             leaves += given
             continue
-        grads = node.apply(*given) if isinstance(node, torch.autograd.function.BackwardCFunction) else node(*given)
-        grads = list(grads) if isinstance(grads, tuple) else [grads]
-        for (child, index), grad in zip(node.next_functions, grads):
-            if child is None:
-                continue
+        if isinstance(node, torch.autograd.function.BackwardCFunction):
+            grads = list(compress(node.apply(*given), node.needs_input_grad))
+        else:
+            grads = node(*given)
+            grads = compress(grads if isinstance(grads, tuple) else [grads], (to for to, _ in node.next_functions))
+        edges = [(child, index) for child, index in node.next_functions if child is not None]
+        for (child, index), grad in zip(edges, grads, strict=True):
             if grad is not None:
                 grad = grad.sum_to_size(child._input_metadata[index].shape)
                 sums[child, index] = sums.get((child, index), 0) + grad
@@ -186,8 +189,10 @@ def test_synchronised_norms_keep_timms_activations(monkeypatch):
     options = {"model.backbone.name": "test_efficientnet", "model.backbone.pretrained": False}
     alone = randomise_norms(model_of("aerodet_r18_visdrone", **options)).eval()
     monkeypatch.setattr("aerodet.models.detector.get_world_size", lambda: 2)
-    monkeypatch.setattr("aerodet.models.detector.get_device", lambda: "cuda")
     shared, x = model_of("aerodet_r18_visdrone", **options).eval(), torch.randn(2, 3, 32, 64)
+    assert not any(isinstance(layer, nn.SyncBatchNorm) for layer in shared.modules()), "a CPU has no SyncBN"
+    with forms_of("cuda"):
+        shared.to("cpu")
     shared.load_state_dict(alone.state_dict())
     assert not any(isinstance(layer, nn.BatchNorm2d) for layer in shared.modules())
     assert_close(shared.backbone(x), alone.backbone(x))

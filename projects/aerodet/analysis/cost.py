@@ -32,7 +32,7 @@ def _storages(tree: Any) -> list:
     return [x.untyped_storage() for x in tree_leaves(tree) if isinstance(x, Tensor) and x.layout == torch.strided]
 
 
-class _LiveTensors(TorchDispatchMode):
+class LiveTensors(TorchDispatchMode):
     """Bytes of the tensors that were made within it and still exist, on any device."""
 
     def __init__(self) -> None:
@@ -133,7 +133,7 @@ def profile(
         return {name: 1e3 * statistics.median(_total(marks[name]) for marks in rounds[2:]) for name in timed}
 
     latency = median_ms(parts) | median_ms({"": model})  # a GPU's whole pass is faster without waits in it
-    with _LiveTensors() as live, _spans(parts, lambda: len(live.history)) as marks:
+    with LiveTensors() as live, _spans(parts, lambda: len(live.history)) as marks:
         forward()
     for name, cost in costs.items():
         calls = zip(marks[name][::2], marks[name][1::2])

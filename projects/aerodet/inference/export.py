@@ -5,12 +5,11 @@ import logging
 import tempfile
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from aerodet.datasets.layout import discover
 from aerodet.datasets.record_images import read_record_image
@@ -23,44 +22,16 @@ from aerodet.extras import require
 from aerodet.inference.checkpoint_runtime import load_checkpoint
 from aerodet.inference.evaluate import detect_split, read_test_split
 from aerodet.inference.loading import load_runtime
+from aerodet.inference.onnx_graph import FLOAT_PREFIX, onnx_graph
 from aerodet.inference.predictor import Predictor
 from aerodet.inference.runtimes import Runtime
-from aerodet.inference.torch_runtime import TorchRuntime, normalise, own_prediction
+from aerodet.inference.torch_runtime import TorchRuntime, own_prediction
 from aerodet.media.images import network_input
-from aerodet.models.heads.points import all_points
+from aerodet.media.pixels import PixelRules
 from aerodet.spec.model import METADATA_KEY
 
-OPSET = 17
 BOX_TOLERANCE, SCORE_TOLERANCE, INT8_AP50_TOLERANCE = 0.05, 1e-3, 0.01
 CALIBRATION_IMAGES, CHECK_IMAGES = 100, 200
-
-
-class _Graph(nn.Module):
-    """From uint8 images to every point's box and class scores."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return all_points(self.model.bbox_head, self.model.extract_feat(normalise(self.model, images)))
-
-
-def _trace(model: Any) -> bytes:
-    file, points = io.BytesIO(), {0: "batch", 1: "points"}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the check afterwards is what shows that tracing held
-        torch.onnx.export(
-            _Graph(model).eval(),
-            (torch.zeros(1, 64, 96, 3, dtype=torch.uint8),),
-            file,  # type: ignore[arg-type]
-            input_names=["images"],
-            output_names=["boxes", "scores"],
-            dynamic_axes=dict(images={0: "batch", 1: "height", 2: "width"}, boxes=points, scores=points),
-            opset_version=OPSET,
-            **({"dynamo": False} if torch.__version__ >= "2.5" else {}),  # type: ignore[arg-type]
-        )
-    return file.getvalue()
 
 
 def _check_outputs(reference: TorchRuntime, exported: Runtime) -> str:
@@ -85,7 +56,7 @@ def _spread(split: Split, count: int) -> Split:
 def _check_accuracy(reference: Runtime, exported: Runtime, split: Split, protocol: str) -> str:
     info, figures = reference.info, []
     for runtime in (reference, exported):
-        detections = detect_split(Predictor(runtime, info.for_scoring, info.size, info.tile), split)
+        detections = detect_split(Predictor(runtime, info.for_scoring, info.size, info.tile, info.overlap), split)
         figures.append(score(protocol, split.records, detections, split.classes).overall["AP50"])
     found = f"AP50 ({protocol}, {len(split.records)} images) is {figures[1]:.4f}, and PyTorch's {figures[0]:.4f}"
     if not figures[1] >= figures[0] - INT8_AP50_TOLERANCE:
@@ -103,7 +74,7 @@ def _calibration_images(reference: Runtime, data: Path, format: str | None) -> l
     )
     raise_errors(split.problems)
     for record in _spread(split, CALIBRATION_IMAGES).records:
-        image = read_record_image(record)
+        image = read_record_image(replace(record, pixel_rules=PixelRules(info.pixel_range, info.bands)))
         if info.tile and len(images) % 4:  # it will mostly see tiles
             top, left = (max(side - info.tile, 0) // 2 for side in image.shape[:2])
             image = image[top : top + info.tile, left : left + info.tile]
@@ -115,9 +86,7 @@ def _quantise(model: Any, images: list[np.ndarray], wrap: Callable[[np.ndarray],
     """The network's layers go to INT8. Normalising the input and decoding the boxes stay in float."""
     nncf = require("nncf", "int8")
     nncf.set_log_level(logging.ERROR)
-    ignored = nncf.IgnoredScope(
-        patterns=[r"^/(?!.*(backbone|neck|_preds|projections|blocks|stems)).*"], validate=False
-    )
+    ignored = nncf.IgnoredScope(patterns=[f"^{FLOAT_PREFIX}.*"], validate=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         dataset = nncf.Dataset(images, wrap)
@@ -160,8 +129,10 @@ def export(
         out = out / "model.xml"
     if out.suffix != suffix:
         raise AerodetError(f"{out}: an {format} model's name must end in {suffix}")
-    for module, extra in (("onnx", format), (library, format), *[("nncf", "int8")] * bool(int8_data)):
-        require(module, extra)
+    for module in ("onnx", "onnxscript", library):
+        require(module, format)
+    if int8_data:
+        require("nncf", "int8")
     reference, images = load_checkpoint(checkpoint, config, "cpu"), []
     if own := own_prediction(reference.model):
         raise AerodetError(
@@ -173,7 +144,7 @@ def export(
         images = _calibration_images(reference, int8_data, data_format)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export.") as scratch:
-        save(_trace(reference.model), reference.info.to_json(), images, Path(scratch, out.name))
+        save(onnx_graph(reference.model), reference.info.to_json(), images, Path(scratch, out.name))
         exported = load_runtime(Path(scratch, out.name), device="cpu")
         if int8_data:
             found = _check_accuracy(reference, exported, _spread(split, CHECK_IMAGES), protocols[0])

@@ -23,8 +23,9 @@ from aerodet.spec.model import ModelSpec
 
 def normalise(model: Any, images: torch.Tensor) -> torch.Tensor:
     """(B, H, W, 3) uint8 BGR, as the model's data preprocessor would hand it on."""
-    preprocessor, x = model.data_preprocessor, images.permute(0, 3, 1, 2).float()
-    x = x[:, [2, 1, 0]] if preprocessor._channel_conversion else x
+    # The cast comes first, since TensorRT takes a uint8 input into nothing else.
+    preprocessor, x = model.data_preprocessor, images.float().permute(0, 3, 1, 2)
+    x = x.index_select(1, torch.arange(2, -1, -1, device=x.device)) if preprocessor._channel_conversion else x
     return (x - preprocessor.mean) / preprocessor.std if preprocessor._enable_normalize else x
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from mmengine.device import get_device
 from mmengine.dist import get_world_size
 from mmyolo.models.detectors import YOLODetector
 from mmyolo.registry import MODELS
@@ -12,6 +11,8 @@ from torch import Tensor
 from aerodet.accel.lean_conv import make_lean
 from aerodet.accel.pooling import guard_padded_pooling
 from aerodet.accel.sync_norms import synchronise_norms
+from aerodet.ops.capture import channels_last
+from aerodet.ops.device_forms import forms_for
 
 
 @MODELS.register_module()
@@ -20,11 +21,18 @@ class AerodetDetector(YOLODetector):
 
     def __init__(self, *args: Any, use_syncbn: bool = True, **kwargs: Any) -> None:
         super().__init__(*args, use_syncbn=False, **kwargs)
-        if use_syncbn and self.train_cfg and get_world_size() > 1 and get_device() == "cuda":
-            synchronise_norms(self)
+        self.use_syncbn = use_syncbn
         self.to(memory_format=torch.channels_last)
         guard_padded_pooling(self)
         make_lean(self)
 
+    def _apply(self, *args: Any, **kwargs: Any) -> "AerodetDetector":
+        """Every move to a device ends here. Only then is it known whether SyncBN can run."""
+        super()._apply(*args, **kwargs)
+        in_group = self.use_syncbn and self.train_cfg and get_world_size() > 1
+        if in_group and forms_for(next(self.parameters()).device).synchronised_norms:
+            synchronise_norms(self)
+        return self
+
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
-        return super().extract_feat(batch_inputs.contiguous(memory_format=torch.channels_last))
+        return super().extract_feat(channels_last(batch_inputs))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor
 
 _exporting = False
 
@@ -32,3 +33,8 @@ def is_compiling() -> bool:
 
 def is_capturing() -> bool:
     return is_exporting() or is_compiling()
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """`x` in channels-last memory, except in an export, which has no layouts."""
+    return x if is_exporting() else x.contiguous(memory_format=torch.channels_last)

@@ -5,18 +5,27 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-def deform_by_grid_sample(x: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, stride: int) -> Tensor:
-    """Tap by tap, and traceable for any batch and image size."""
-    kernel_height, kernel_width = (int(side) for side in weight.shape[2:])
-    rows = torch.arange(offset.shape[2], device=x.device).to(x.dtype)[:, None] * stride
-    columns = torch.arange(offset.shape[3], device=x.device).to(x.dtype) * stride
+def _places(shifts: Tensor, cells: Tensor, taps: list[float], side: int) -> Tensor:
+    """Where each tap reads along one axis, from −1 to 1 across the input's `side`."""
+    starts = torch.tensor(taps, dtype=shifts.dtype, device=shifts.device)[:, None, None] + cells
+    return (shifts + starts) * 2 / side - 1
+
+
+def sum_of_taps(x: Tensor, grids: Tensor, mask: Tensor | None, kernels: Tensor) -> Tensor:
+    """Each tap reads `x` at its grid of (B, T, H', W', 2), and applies its 1×1 kernel of (T, O, C, 1, 1)."""
     terms = []
-    for tap in range(kernel_height * kernel_width):
-        i, j = divmod(tap, kernel_width)
-        y = (offset[:, 2 * tap] + (rows + (i - kernel_height // 2 + 0.5))) * 2 / x.shape[2] - 1
-        z = (offset[:, 2 * tap + 1] + (columns + (j - kernel_width // 2 + 0.5))) * 2 / x.shape[3] - 1
-        read = F.grid_sample(x, torch.stack([z, y], dim=-1), align_corners=False)
-        terms.append(
-            F.conv2d(read if mask is None else read * mask[:, tap : tap + 1], weight[:, :, i : i + 1, j : j + 1])
-        )
+    for tap in range(len(kernels)):
+        read = F.grid_sample(x, grids[:, tap], align_corners=False)
+        terms.append(F.conv2d(read if mask is None else read * mask[:, tap : tap + 1], kernels[tap]))
     return sum(terms[1:], terms[0])
+
+
+def deform_by_grid_sample(x: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, stride: int) -> Tensor:
+    """Tap by tap, and traceable for any batch and image size. The arguments are those of `deform_conv2d`."""
+    height, width = (int(side) for side in weight.shape[2:])
+    taps = [divmod(tap, width) for tap in range(height * width)]
+    rows, columns = (torch.arange(side, device=x.device).to(x.dtype) * stride for side in offset.shape[2:])
+    down = _places(offset[:, 0::2], rows[:, None], [i - height // 2 + 0.5 for i, _ in taps], x.shape[2])
+    across = _places(offset[:, 1::2], columns, [j - width // 2 + 0.5 for _, j in taps], x.shape[3])
+    kernels = weight.flatten(2).permute(2, 0, 1)[..., None, None]
+    return sum_of_taps(x, torch.stack([across, down], dim=-1), mask, kernels)

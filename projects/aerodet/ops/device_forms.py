@@ -18,6 +18,7 @@ class Forms:
     rfa_by_tap: bool  # RFAConv works one tap at a time, rather than on all taps at once
     sparse_box_branch: bool  # a head predicts boxes at candidate points only. cuDNN would tune for each count.
     recompute_norms: bool  # the backward pass repeats batch norm rather than keep its output
+    synchronised_norms: bool  # batch norms can share their statistics among ranks
     packed_convolutions: bool  # inference uses oneDNN's fused calls
     pools_channels_first: bool  # padded average pooling avoids its channels-last kernel
     nms_on_device: bool  # a batch is suppressed where it lies, rather than image by image in OpenCV
@@ -33,6 +34,7 @@ _CPU = Forms(
     rfa_by_tap=True,
     sparse_box_branch=True,
     recompute_norms=True,
+    synchronised_norms=False,
     packed_convolutions=True,
     pools_channels_first=False,
     nms_on_device=False,
@@ -46,6 +48,7 @@ _CUDA = Forms(
     rfa_by_tap=False,
     sparse_box_branch=False,
     recompute_norms=False,
+    synchronised_norms=True,
     packed_convolutions=False,
     pools_channels_first=True,
     nms_on_device=True,
@@ -56,7 +59,7 @@ _CUDA = Forms(
     deform_reads_bounds=False,
 )
 # Apple's MPS, for one, has no float64 for the suppression, and no backward pass for torchvision's op.
-_OTHER = replace(_CUDA, nms_on_device=False, deform_backends=("portable",))
+_OTHER = replace(_CUDA, synchronised_norms=False, nms_on_device=False, deform_backends=("portable",))
 FORMS = {"cpu": _CPU, "cuda": _CUDA}
 _forced: str | None = None
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from aerodet.models.layers.defaults import ACT, NORM
+from aerodet.ops.capture import channels_last
 from aerodet.ops.deform_conv import deform_conv2d
 
 
@@ -44,7 +45,7 @@ class DSConv(nn.Module):
         self.register_buffer("sums", sums.view(4 * taps, -1, 1, 1), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.contiguous(memory_format=torch.channels_last)
+        x = channels_last(x)
         along_x, along_y = F.conv2d(self.steps(x), self.sums).chunk(2, dim=1)
         both = deform_conv2d(x, along_x, self.x_weight) + deform_conv2d(x, along_y, self.y_weight)
         return self.activate(self.norm(both))

@@ -16,7 +16,7 @@ from aerodet.accel.folding import CONV_MODULES
 from aerodet.accel.packed_conv import Packable, PackedConv, can_pack
 from aerodet.accel.stock import is_stock
 from aerodet.models.layers.defaults import ACT, NORM
-from aerodet.ops.capture import is_compiling, is_exporting
+from aerodet.ops.capture import channels_last, is_compiling, is_exporting
 from aerodet.ops.device_forms import forms_for
 
 _NORM_TENSORS = ("running_mean", "running_var", "weight", "bias")
@@ -60,7 +60,7 @@ class RFAConv(nn.Module, Packable):
             ]
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.contiguous(memory_format=torch.channels_last)
+        x = channels_last(x)
         if forms_for(x.device).rfa_by_tap and not is_compiling() and self._can_slice():
             return self.by_tap(x)
         return self.at_once(x)
