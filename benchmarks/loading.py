@@ -18,14 +18,14 @@ def _dataset(contender, space):
     import aerodet
 
     # isort: split
+    from mmengine.config import Config
     from mmengine.registry import init_default_scope
     from mmyolo.registry import DATASETS
 
     from aerodet.allocator import reuse_freed_memory
-    from aerodet.config import read_config
 
     if contender == "mmyolo":
-        cfg = read_config(space.stock_config("loading"))
+        cfg = Config.fromfile(str(space.stock_config("loading")))
     else:
         reuse_freed_memory()
         cfg = aerodet.load_config("yolov8_s_visdrone", data_root=space.data("loading"))

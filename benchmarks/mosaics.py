@@ -7,7 +7,7 @@ from mmengine.registry import init_default_scope
 from mmyolo.datasets import yolov5_collate
 from mmyolo.registry import DATASETS
 
-from aerodet.datasets.sampler import Ticket
+from aerodet.datasets.sampler import SampleIndex
 
 
 def batches(data, count, batch_size, densest_of=1):
@@ -19,7 +19,7 @@ def batches(data, count, batch_size, densest_of=1):
 
     def sample(number):
         seeds = range(number * densest_of, (number + 1) * densest_of)
-        options = (dataset[Ticket(seed * 37 % len(dataset), (0, 0, seed), True)] for seed in seeds)
+        options = (dataset[SampleIndex.of(seed * 37 % len(dataset), (0, 0, seed), True)] for seed in seeds)
         return max(options, key=lambda option: len(option["data_samples"].gt_instances))
 
     return [yolov5_collate([sample(b * batch_size + i) for i in range(batch_size)]) for b in range(count)]

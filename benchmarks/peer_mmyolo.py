@@ -9,9 +9,11 @@ from pathlib import Path
 import aerodet
 
 # isort: split
+from mmengine.config import Config
+
 import harness
 from aerodet.compat.config_paths import config_folder
-from aerodet.config import read_config
+from aerodet.config import find_config, load_config
 from aerodet.trees import walk
 from deform_conv import torchvisions
 
@@ -20,8 +22,8 @@ P2 = dict(in_channels=[128, 256, 512, 1024], strides=[4, 8, 16, 32])
 
 def write_config(path, coco, batch, device):
     """MMYOLO's own YOLOv8s config with a P2 level. Its Albumentations step, which no longer runs, is left out."""
-    cfg = read_config("mmyolo::yolov8/yolov8_s_syncbn_fast_8xb16-500e_coco.py")
-    model, classes = cfg.model, read_config("yolov8_s_visdrone").train_dataloader.dataset.metainfo.classes
+    cfg = Config.fromfile(str(find_config("mmyolo::yolov8/yolov8_s_syncbn_fast_8xb16-500e_coco.py")))
+    model, classes = cfg.model, load_config("yolov8_s_visdrone").train_dataloader.dataset.metainfo.classes
     model.backbone.out_indices = (1, 2, 3, 4)
     model.neck.update(in_channels=P2["in_channels"], out_channels=P2["in_channels"])
     model.bbox_head.head_module.update(in_channels=P2["in_channels"], featmap_strides=P2["strides"])

@@ -100,3 +100,16 @@ def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def failure(capsys, *args):
+    """The one line of error that a command ends with."""
+    assert cli(*args) == 1
+    message = capsys.readouterr().err.rpartition("aerodet: error: ")[2].strip()
+    assert "\n" not in message and len(message) < 500
+    return message
+
+
+def tiny_config(folder, text="", name="tiny"):
+    """A config file for a network of 30,000 parameters, which takes a step in a few milliseconds."""
+    return write(folder / f"{name}.py", f"_base_ = {str(ROOT / 'tests/tiny_config.py')!r}\n{text}")

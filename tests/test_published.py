@@ -5,7 +5,7 @@ import torch
 import yaml
 
 from aerodet import load_config
-from aerodet.inference.score_model import score_model
+from aerodet.engine import jobs
 from aerodet.weights.checkpoint import plain, read_checkpoint
 from helpers import ROOT, run
 
@@ -31,6 +31,6 @@ def test_the_shipped_checkpoint_is_small_and_of_its_config():
 def test_the_shipped_checkpoint_scores_what_its_metafile_says(shared, tmp_path):
     listed = yaml.safe_load((ROOT / "configs/aerodet/metafile.yml").read_text())["Models"][0]
     assert ROOT / listed["Weights"] == SHIPPED
-    scores = score_model(str(SHIPPED), work_dir=tmp_path, protocols=["ultralytics"], data_root=shared / "VisDrone")
+    scores = jobs.test(None, SHIPPED, tmp_path, protocols=["ultralytics"], data_root=shared / "VisDrone")
     assert scores["ultralytics/AP50"] == pytest.approx(listed["Results"][0]["Metrics"]["AP50"], abs=0.002)
     assert scores["ultralytics/AP50"] >= 0.25

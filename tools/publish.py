@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from aerodet.datasets.source import data_roots
 from aerodet.errors import AerodetError
 from aerodet.trees import walk
 from aerodet.weights.checkpoint import read_checkpoint, write_checkpoint
@@ -18,11 +19,13 @@ def publish(source: Path, out: Path) -> None:
     meta, state = saved["meta"], saved["state_dict"]
     if "config_data" not in meta:
         raise AerodetError(f"{source}: was not saved by aerodet")
+    meta.pop("config_as_read", None)
     for node in walk(meta["config_data"]):
         for key in PATHS:
             node.pop(key, None)
         if node.get("data_root"):
-            node["data_root"] = f"data/{Path(node['data_root']).name}"
+            names = [f"data/{root.name}" for root in data_roots(node["data_root"])]
+            node["data_root"] = names[0] if len(names) == 1 else names
     for name, tensor in state.items():
         if tensor.dim() > 1 and tensor.is_floating_point() and tensor.half().isfinite().all():
             state[name] = tensor.half()  # norms' statistics can lie outside its range, and are small

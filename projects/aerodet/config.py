@@ -1,38 +1,34 @@
-"""Finding configs by path or name, and the settings that reach several places in one."""
+"""Finding and reading configs, and completing one with its overrides and settings."""
 
+import ast
+import copy
 import difflib
 import pprint
 import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
-
-from mmengine.config import Config
+from typing import TYPE_CHECKING, Any, Literal
 
 from aerodet.compat.config_paths import CONFIG_DIR, PACKAGES, config_folder
 from aerodet.errors import AerodetError
-from aerodet.evaluation.protocols import get_protocol
 from aerodet.files import write_text
-from aerodet.media.images import require_network_size
-from aerodet.trees import listed, walk
+from aerodet.spec import stock
+from aerodet.spec.options import check_options
+from aerodet.spec.own_data import fit_to_data
+from aerodet.spec.sections import classes_of, datasets_of, is_stock
+from aerodet.spec.settings import SETTINGS, absolute_root, allow_detections, apply_settings, set_classes
+from aerodet.trees import leaves, merge, walk
 
-SETTINGS = (
-    "data_root",
-    "data_format",
-    "classes",
-    "protocols",
-    "image_size",
-    "tile",
-    "batch_size",
-    "epochs",
-    "minutes",
-    "model_scale",
-)
+if TYPE_CHECKING:  # an export is scored without MMEngine, unless a config file must be read
+    from mmengine.config import Config
+
 STUDY_KEYS = ("title", "note", "rows")
 ROW_KEYS = ("label", "paper", "model_from")  # all other keys of a row override the config
 ROW_NAME = r"\w[\w.+-]*"
-_LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
-_SIZED_TRANSFORMS = ("FitImage", "MosaicAffine", "ObjectCrop")
-SCALES = dict(n=(0.33, 0.25), s=(0.33, 0.5), m=(0.67, 0.75))  # of depth and width
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -54,173 +50,206 @@ def find_config(name: str | Path) -> Path:
     raise AerodetError(f"{name}: no such config file or name. {hint}")
 
 
-def read_config(name: str | Path, options: dict[str, Any] | None = None) -> Config:
-    """The config with `options` (dotted keys) merged in and its settings not yet applied.
+@dataclass
+class Draft:
+    """A config as its file has it.
 
-    `STUDY:ROW` names one row of a study.
+    Args:
+        name: What its runs are called.
+        values: Its keys, as plain dicts and lists.
+        row: The overrides of the study's row that was named, if any.
     """
-    named = re.fullmatch(rf"(.*[^:]):({ROW_NAME})", str(name)) if not Path(name).is_file() else None
-    path = find_config(named[1] if named else name)
+
+    name: str
+    values: dict
+    row: dict[str, Any] = field(default_factory=dict)
+    path: Path | None = None
+
+    @property
+    def merged(self) -> dict:
+        """The values with the row's overrides."""
+        values = copy.deepcopy(self.values)
+        merge(values, self.row)
+        return values
+
+
+def _read_file(path: Path) -> dict:
+    from mmengine.config import Config
+
     try:
-        cfg = Config.fromfile(str(path))
-        if named:
-            cfg = _row_of(cfg, named[2], path)
-        cfg.merge_from_dict(options or {})
+        values = Config.fromfile(str(path)).to_dict()
     except AerodetError:
         raise
     except Exception as error:  # a config is a program, and can fail in any way
-        raise AerodetError(f"{name}: cannot load the config: {type(error).__name__}: {error}") from error
-    if "model" not in cfg:
+        raise AerodetError(f"{path}: cannot load the config: {type(error).__name__}: {error}") from error
+    for node in walk(values):  # MMEngine marks what comes from `PACKAGE::`, and would hand the mark to a function
+        for key in ("collate_fn", "worker_init_fn"):
+            if isinstance(node.get(key), dict):
+                node[key].pop("_scope_", None)
+    return values
+
+
+def _split_name(name: str | Path) -> tuple[str | Path, str | None]:
+    named = re.fullmatch(rf"(.*[^:]):({ROW_NAME})", str(name)) if not Path(name).is_file() else None
+    return (named[1], named[2]) if named else (name, None)
+
+
+def read_config(name: str | Path) -> Draft:
+    """Return the config that a path or a shipped name stands for. `STUDY:ROW` names one row of a study."""
+    file, row = _split_name(name)
+    path = find_config(file)
+    values = _read_file(path)
+    if "model" not in values:
         raise AerodetError(f"{path}: the config has no `model`")
-    return cfg
+    return _row_of(values, row, path) if row else Draft(path.stem, values, path=path)
 
 
-def _row_of(study: Config, name: str, path: Path) -> Config:
-    values = study.to_dict()
-    rows = values.get("rows") or {}
+def _row_of(study: dict, name: str, path: Path) -> Draft:
+    rows = study.get("rows") or {}
     if name not in rows or "results" in rows[name]:
         raise AerodetError(f"{path}: has no row {name!r} to train; its rows are: {', '.join(rows) or 'none'}")
+    values = {key: value for key, value in study.items() if key not in STUDY_KEYS}
     if source := rows[name].get("model_from"):
         beside = path.parent / source
-        values["model"] = read_config(beside if beside.is_file() else source).to_dict()["model"]
+        values["model"] = complete(read_config(beside if beside.is_file() else source)).cfg["model"]
         if source.startswith("mmdet::"):
             values["model"]["_scope_"] = "mmdet"
-    kept = {key: value for key, value in values.items() if key not in STUDY_KEYS}
-    cfg = Config(kept)
-    object.__setattr__(cfg, "_filename", str(path.with_name(f"{path.stem}_{name}.py")))
-    cfg.merge_from_dict({key: value for key, value in rows[name].items() if key not in ROW_KEYS})
-    if source and (classes := (datasets_of(cfg)[0].get("metainfo") or {}).get("classes")):
-        _set_classes(cfg, classes)
-        _allow_detections(cfg, max(node.get("max_per_img", 0) for node in walk(study.model)))
-    return cfg
+        if classes := classes_of(datasets_of(values)[0]):
+            set_classes(values, classes)
+            allow_detections(values, max(node.get("max_per_img", 0) for node in walk(study["model"])))
+    overrides = {key: value for key, value in rows[name].items() if key not in ROW_KEYS}
+    return Draft(f"{path.stem}_{name}", values, overrides, path)
 
 
-def load_config(name: str | Path, **options: Any) -> Config:
-    """A complete MMEngine config, for instance `load_config("ptcdet_s_visdrone", image_size=960)`."""
-    return apply_settings(read_config(name, options))
+def read_config_or_module(name: str | Path) -> Draft | None:
+    """Return the config of that name. A module or file that only defines parts is imported, and gives None."""
+    path = Path(name)
+    if path.is_file() and path.suffix == ".py":
+        if not _assigned_names(path).isdisjoint(("_base_", "model", "read_base")):
+            return read_config(name)
+        sys.path.append(str(path.resolve().parent))
+        _import(path.stem, name)
+        if Path(str(sys.modules[path.stem].__file__)).resolve() != path.resolve():
+            raise AerodetError(f"{path}: cannot be imported, as another module is called {path.stem}; rename it")
+        if "custom_imports" in _assigned_names(path):
+            _read_file(path)
+        return None
+    is_module = re.fullmatch(r"\w+(\.\w+)*", str(name)) and find_spec(str(name).partition(".")[0])
+    if is_module and path.suffix != ".py" and str(name) not in shipped_configs():
+        _import(str(name), name)
+        return None
+    return read_config(name)
 
 
-def write_config(cfg: Config, path: Path) -> None:
-    """As a config file with no bases."""
-    lines = (
-        f"{key} = {pprint.pformat(value, width=115, sort_dicts=False)}\n" for key, value in cfg.to_dict().items()
-    )
-    write_text(path, "".join(lines))
+def _assigned_names(path: Path) -> set[str]:
+    """What a Python file assigns or imports at its top level."""
+    try:
+        body = ast.parse(path.read_bytes()).body
+    except (SyntaxError, ValueError) as error:
+        raise AerodetError(f"{path}: is not valid Python: {error}") from error
+    targets = [target for line in body if isinstance(line, ast.Assign) for target in line.targets]
+    imported = [alias.name for line in body if isinstance(line, ast.ImportFrom) for alias in line.names]
+    return {target.id for target in targets if isinstance(target, ast.Name)}.union(imported)
 
 
-def datasets_of(cfg: Config) -> list[dict]:
-    """The innermost data set of each loader."""
-    loaders = [cfg.get(name) for name in _LOADERS]
-    return [node for node in walk(loaders) if "pipeline" in node and "dataset" not in node]
+def _import(module: str, name: str | Path) -> None:
+    try:
+        import_module(module)
+    except Exception as error:  # the user's own code
+        raise AerodetError(f"{name}: cannot import it: {type(error).__name__}: {error}") from error
 
 
-def _positive(name: str, value: Any, kind: Any = int) -> Any:
-    if isinstance(value, bool) or not isinstance(value, kind) or not 0 < value < float("inf"):
-        raise AerodetError(f"{name} must be a positive {'whole ' * (kind is int)}number, not {value!r}")
-    return value
+@dataclass
+class Completed:
+    """A config in which every value is where its reader looks for it, and what to tell the user about it."""
+
+    cfg: dict
+    notes: list[str]
 
 
-def _set_classes(cfg: Config, classes: Any) -> None:
-    names = (classes,) if isinstance(classes, str) else classes
-    if not isinstance(names, list | tuple) or not names or len(set(names)) != len(names):
-        raise AerodetError(f"classes must be a list of different names, not {classes!r}")
-    for dataset in datasets_of(cfg):
-        dataset["metainfo"] = {**(dataset.get("metainfo") or {}), "classes": tuple(map(str, names))}
-    for node in walk(cfg.model):
-        if "num_classes" in node:
-            node["num_classes"] = len(names)
+def complete(
+    draft: Draft,
+    overrides: Sequence[dict[str, Any]] = (),
+    fit: Literal["train", "test"] | None = None,
+    trained: bool = False,
+) -> Completed:
+    """Return `draft` with its row, then each of `overrides`, and all settings applied.
 
+    What comes later wins, and a single dotted key wins over a setting given beside it. The settings end up
+    cleared, so that the result can be edited at any depth, and noted under `applied_settings`.
 
-def _set_protocols(cfg: Config, protocols: Any) -> None:
-    chosen = [get_protocol(name) for name in listed(protocols)]
-    for node in walk([cfg.get("val_evaluator"), cfg.get("test_evaluator")]):
-        if node.get("type") == "ProtocolMetric":
-            node["protocols"] = tuple(protocol.name for protocol in chosen)
-    _allow_detections(cfg, max(protocol.limit for protocol in chosen))
-
-
-def _allow_detections(cfg: Config, count: int) -> None:
-    for node in walk([cfg.model, cfg.get("tta_model")]):
-        if "max_per_img" in node:
-            node["max_per_img"] = max(node["max_per_img"], count)
-
-
-def _set_model_scale(cfg: Config, scale: Any) -> None:
-    """Models that do not come in these scales, such as YOLOv7 and Faster R-CNN, stay as they are."""
-    if not isinstance(scale, str) or scale not in SCALES:
-        raise AerodetError(f"model_scale must be one of {', '.join(SCALES)}, not {scale!r}")
-    backbone = cfg.model.get("backbone", {})
-    if "widen_factor" not in backbone or "YOLOv7" in backbone["type"]:
-        return
-    was, last = backbone.get("last_stage_out_channels"), 768 if scale == "m" else 1024  # YOLOv8m narrows P5
-    for node in walk(cfg.model):
-        node.update(
-            {key: value for key, value in zip(("deepen_factor", "widen_factor"), SCALES[scale]) if key in node}
-        )
-        for key in ("in_channels", "out_channels"):
-            if was and isinstance(node.get(key), list | tuple) and node[key][-1] == was:
-                node[key] = [*node[key][:-1], last]
-    if was:
-        backbone["last_stage_out_channels"] = last
-    if cfg.get("weights") in cfg.get("coco_weights", {}).values():
-        cfg.weights = cfg.coco_weights[scale]
-
-
-def _set_image_size(cfg: Config, size: Any) -> None:
-    require_network_size("image_size", size)
-    sized = [node for node in walk([cfg[key] for key in cfg]) if node.get("type") in _SIZED_TRANSFORMS]
-    if not sized:
-        raise AerodetError(f"image_size needs a pipeline with {' or '.join(_SIZED_TRANSFORMS)}")
-    for node in sized:
-        node["size"] = size
-
-
-def _set_tile(cfg: Config, tile: Any) -> None:
-    """Train on crops at the images' own resolution, and score by tiles. 0 means whole frames."""
-    if tile:
-        require_network_size("tile", tile)
-        for node in walk(cfg.get("train_dataloader")):
-            if node.get("type") in ("MosaicAffine", "ObjectCrop"):
-                node.update(size=tile, native=True)
-    for key, loop in (("val_cfg", "ValLoop"), ("test_cfg", "TestLoop")):
-        if cfg.get(key) is not None:
-            cfg[key] = dict(type=f"Tiled{loop}", tile=tile) if tile else dict(type=loop)
-
-
-def apply_settings(cfg: Config) -> Config:
-    """Move each top-level setting to every place that it governs, in place.
-
-    The settings are then cleared, so that a dumped config can be edited at any depth, and noted under
-    `applied_settings`, from where a resumed run takes them.
+    Args:
+        fit: Look into the folder that `data_root` names, and fit the config to train or test on it.
+        trained: The draft is a trained model's own complete config.
     """
+    cfg = copy.deepcopy(draft.values)
+    if "applied_settings" not in cfg:  # a stock config, in which these names are its own variables
+        cfg = {key: value for key, value in cfg.items() if key not in SETTINGS} | dict(applied_settings={})
+    layers = [draft.row, *overrides]
+    for layer in layers:
+        before = copy.deepcopy(cfg)
+        merge(cfg, layer)
+        check_options(before, _with_loops(cfg), layer, draft.name)
+    if cfg.get("data_root") is not None:
+        cfg["data_root"] = absolute_root(cfg["data_root"])
+        if is_stock(cfg) and "data_root" not in cfg["applied_settings"]:
+            stock.use_aerial_datasets(cfg)
+    notes = fit_to_data(cfg, fit == "test", trained) if fit else []
+
+    try:
+        overridden = {name for layer in layers for name in layer}
+        apply_settings(cfg, [name for name in SETTINGS if name not in overridden])
+        for place, layer in enumerate(layers):
+            standing = _still_standing(layer, layers[place + 1 :])
+            merge(cfg, standing)
+            apply_settings(cfg, list(layer))
+            merge(cfg, {key: value for key, value in standing.items() if key in layer})
+    except AerodetError as error:
+        raise AerodetError(f"{draft.name}: {error}") from error
     given = {name: cfg[name] for name in SETTINGS if cfg.get(name) is not None}
-    if "applied_settings" not in cfg:  # not built on ours: these names are that config's own variables
-        return cfg
-    if "data_root" in given:
-        given["data_root"] = str(Path(str(given["data_root"])).expanduser().absolute())
-        for dataset in datasets_of(cfg):
-            dataset["data_root"] = given["data_root"]
-    if "data_format" in given:
-        for dataset in datasets_of(cfg):
-            dataset["format"] = given["data_format"]
-    if "protocols" in given:
-        _set_protocols(cfg, given["protocols"])
-    if "classes" in given:
-        _set_classes(cfg, given["classes"])
-    if "image_size" in given:
-        _set_image_size(cfg, given["image_size"])
-    if "tile" in given:
-        _set_tile(cfg, given["tile"])
-    if "model_scale" in given:
-        _set_model_scale(cfg, given["model_scale"])
-    if "batch_size" in given:
-        cfg.train_dataloader.batch_size = _positive("batch_size", given["batch_size"])
-    if "minutes" in given:
-        cfg.train_cfg.minutes = _positive("minutes", given["minutes"], int | float)
-        cfg.train_cfg.max_epochs = None
-    if "epochs" in given:
-        cfg.train_cfg.max_epochs = _positive("epochs", given["epochs"])
-    cfg.applied_settings = {**cfg.applied_settings, **given}
-    for name in given:
-        cfg[name] = None
-    return cfg
+    cfg.update(dict.fromkeys(given), applied_settings=cfg["applied_settings"] | given)
+    return Completed(cfg, notes)
+
+
+def _still_standing(layer: dict[str, Any], later: list[dict[str, Any]]) -> dict[str, Any]:
+    """The values below the top level that `layer` sets one by one, and that no later layer has replaced."""
+    replaced = tuple(f"{key}." for each in later for key in each)
+    standing = {}
+    for key, value in leaves(layer):
+        follows_classes = key.endswith(".num_classes") and key not in layer  # as in a head given whole
+        if "." in key and not f"{key}.".startswith(replaced) and not list(walk(value)) and not follows_classes:
+            standing[key] = value
+    return standing
+
+
+def _with_loops(cfg: dict) -> dict:
+    """`cfg`, with the loops of the type that `tile` will give them, so that their keys can be checked."""
+    tiled = copy.copy(cfg)
+    if cfg.get("tile"):
+        tiled.pop("train_dataloader", None)
+        apply_settings(tiled, ["tile"])
+    return cfg | tiled
+
+
+def as_mmengine_config(cfg: dict, name: str) -> "Config":
+    """Return plain values as the `Config` that MMEngine's runner takes."""
+    from mmengine.config import Config
+
+    config = Config(cfg, format_python_code=False)  # yapf would take a second each time it is logged
+    object.__setattr__(config, "_filename", f"{name}.py")
+    return config
+
+
+def load_config(name: str | Path, **options: Any) -> "Config":
+    """Return a complete MMEngine config, for instance `load_config("ptcdet_s_visdrone", image_size=960)`.
+
+    `options` are settings, or any other config keys with dots.
+    """
+    draft = read_config(name)
+    return as_mmengine_config(complete(draft, [options]).cfg, draft.name)
+
+
+def write_config(cfg: dict, path: Path) -> None:
+    """Write `cfg` as a config file with no bases."""
+    lines = (f"{key} = {pprint.pformat(value, width=115, sort_dicts=False)}\n" for key, value in cfg.items())
+    write_text(path, "".join(lines))

@@ -17,14 +17,14 @@ def parts(name):
 
 def test_the_module_studies_hold_the_papers_rows():
     added = ["MFEA", "WPFA", "ESFD", "INFLCIoULoss"]
-    rows = read_config("ptcdet_modules").rows
+    rows = read_config("ptcdet_modules").values["rows"]
     assert [parts(f"ptcdet_modules:{row}") for row in rows] == [set(added[:count]) for count in range(5)]
     added = ["C2fGAM", "ESFD", "DSC2f", "DyHeadModule"]
     expected = [set(), *({name} for name in added), *(set(added[:count]) for count in (2, 3, 4))]
-    assert [parts(f"cpdd_modules:{row}") for row in read_config("cpdd_modules").rows] == expected
+    assert [parts(f"cpdd_modules:{row}") for row in read_config("cpdd_modules").values["rows"]] == expected
     ratios = [
         load_config(f"ptcdet_loss:{row}").model.bbox_head.loss_bbox.get("ratio")
-        for row in read_config("ptcdet_loss").rows
+        for row in read_config("ptcdet_loss").values["rows"]
     ]
     assert ratios == [None, 1.1, 1.2, 1.3]
 
@@ -45,7 +45,7 @@ def test_scale_m_is_the_shipped_one():
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_every_row_fits_its_studys_classes(study):
-    base = read_config(study)
+    base = load_config(study)
     for row in base.rows:
         model = load_config(f"{study}:{row}").model
         head = model.roi_head.bbox_head if "roi_head" in model else model.bbox_head.head_module
@@ -57,7 +57,9 @@ def test_other_detectors_train_and_detect(row, scenes, tmp_path):
     from aerodet import Detector
 
     few = {"model.train_cfg.rcnn.sampler.num": 16, "model.test_cfg.rpn.max_per_img": 20} if "rcnn" in row else {}
-    options = dict(TINY, data_root=scenes, epochs=1, model_scale="n", **few)
+    options = dict(TINY, data_root=scenes, epochs=1, **few)
+    if row not in ("yolov7", "faster_rcnn"):
+        options["model_scale"] = "n"
     runner = train(f"ptcdet_rivals:{row}", tmp_path, **options, **{"train_dataloader.dataset.indices": 4})
     assert 0 < runner.message_hub.get_scalar("train/loss").current() < 1000
     assert any(state["momentum_buffer"].any() for state in runner.optim_wrapper.optimizer.state.values())

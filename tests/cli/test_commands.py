@@ -4,15 +4,9 @@ import shutil
 import sys
 
 import pytest
+import torch
 
-from helpers import ROOT, TINY_FLAGS, cli, run, write
-
-
-def failure(capsys, *args):
-    assert cli(*args) == 1
-    message = capsys.readouterr().err.rpartition("aerodet: error: ")[2].strip()
-    assert "\n" not in message and len(message) < 500
-    return message
+from helpers import ROOT, TINY_FLAGS, cli, failure, run, write
 
 
 def test_bad_input_gets_one_line_with_the_file_and_the_cause(scenes, trained, tmp_path, capsys):
@@ -53,7 +47,9 @@ def test_the_test_tool_repeats_the_runs_scores_and_takes_mmdetections_flags(trai
         json.loads((trained.parent / "scores.json").read_text())
     )
     assert "Protocol: visdrone" in printed and "Protocol: ultralytics-8.3" in printed and "\ntruck " in printed
-    assert len(pickle.loads((tmp_path / "a.pkl").read_bytes())) == len(list((tmp_path / "shown").iterdir())) == 5
+    assert (
+        len(pickle.loads((tmp_path / "a.pkl").read_bytes())) == len(list((tmp_path / "shown").glob("*.jpg"))) == 5
+    )
 
 
 def test_mirrored_boxes_come_back_to_their_objects(trained, tmp_path):
@@ -64,14 +60,12 @@ def test_mirrored_boxes_come_back_to_their_objects(trained, tmp_path):
     assert merged != plain and merged["visdrone/AP50"] > 0.7 * plain["visdrone/AP50"]
 
 
-def test_training_flags(scenes, tmp_path):
+def test_training_flags(scenes, tmp_path, monkeypatch):
+    types, convolve = set(), torch.nn.Conv2d.forward
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", lambda *args: types.add((y := convolve(*args)).dtype) or y)
     flags = ["--data", scenes, "--work-dir", tmp_path, "--epochs", 1, "--amp", "--auto-scale-lr", "--batch", 4]
     assert cli("train", "ptcdet_n_visdrone", *TINY_FLAGS, *flags) == 0
     (log,) = tmp_path.glob("*/vis_data/scalars.json")
     line = json.loads(log.read_text().splitlines()[0])
     assert line["step"] == 2 and line["lr"] == pytest.approx(0.01 * 4 / 64 * 0.505)
-
-
-def test_a_stock_config_refuses_settings_that_it_would_ignore(tmp_path, capsys):
-    stock = write(tmp_path / "stock.py", "_base_ = 'mmyolo::yolov8/yolov8_n_syncbn_fast_8xb16-500e_coco.py'")
-    assert "cannot take epochs" in failure(capsys, "train", stock, "--epochs", 3)
+    assert torch.bfloat16 in types

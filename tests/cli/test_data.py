@@ -9,8 +9,7 @@ from mmengine.config import Config
 from mmyolo.registry import DATASETS
 
 import formats
-from aerodet.config import apply_settings, find_config, read_config
-from aerodet.engine.own_data import fit_to_data
+from aerodet.config import complete, find_config, read_config
 from aerodet.weights.checkpoint import class_names, read_checkpoint
 from helpers import TINY_FLAGS, cli, write
 
@@ -38,9 +37,9 @@ PAPERS_SETS = {  # how to write it, its splits, the images in train, val and tes
 @pytest.mark.parametrize("name", PAPERS_SETS)
 def test_the_papers_data_sets(tmp_path, family, name):
     make, splits, sizes, labels = PAPERS_SETS[name]
-    cfg = read_config(f"{family}_s_{name}", dict(data_root=str(make(tmp_path, splits))))
-    fit_to_data(cfg)
-    apply_settings(cfg)
+    cfg = Config(
+        complete(read_config(f"{family}_s_{name}"), [dict(data_root=make(tmp_path, splits))], "train").cfg
+    )
     datasets = [DATASETS.build(cfg[f"{part}_dataloader"].dataset) for part in ("train", "val", "test")]
     assert [len(dataset) for dataset in datasets] == sizes
     assert [dataset.get_data_info(0)["record"].targets()[1].tolist() for dataset in datasets] == [labels] * 3

@@ -6,7 +6,7 @@ import pytest
 import torch
 from mmyolo.registry import DATASETS
 
-from aerodet.datasets.sampler import Ticket
+from aerodet.datasets.sampler import SampleIndex
 from aerodet.media.images import network_input, read_image
 from helpers import write
 
@@ -44,7 +44,7 @@ def dataset(root, cache_gb=1, **transform):
 def test_boxes_stay_on_their_objects(root, mosaic):
     data, errors = dataset(root, min_side=0, min_visible=0), []
     for seed in range(40):
-        sample = data[Ticket(seed % 2, (seed, 0, 0), mosaic)]
+        sample = data[SampleIndex.of(seed % 2, (seed, 0, 0), mosaic)]
         colour = (sample["img"].astype(float) - sample["img"].min(2, keepdims=True)) / 255  # grey padding is zero
         unexplained = colour.copy()
         for (x1, y1, x2, y2), label in zip(sample["gt_bboxes"].tensor.tolist(), sample["gt_bboxes_labels"]):
@@ -65,7 +65,7 @@ def test_boxes_stay_on_their_objects(root, mosaic):
 def test_native_crops_keep_their_resolution_and_reach_every_object(root, mosaic):
     data, whole = dataset(root, native=True, scale=0, min_side=0, min_visible=0), set()
     for seed in range(150):
-        sample = data[Ticket(seed % 2, (seed, 0, 0), mosaic)]
+        sample = data[SampleIndex.of(seed % 2, (seed, 0, 0), mosaic)]
         painted = np.zeros((160, 160, 3), bool)
         for box, label in zip(sample["gt_bboxes"].tensor.tolist(), sample["gt_bboxes_labels"].tolist()):
             x1, y1, x2, y2 = np.round(box).astype(int)
@@ -94,7 +94,7 @@ def test_mosaics_have_the_statistics_of_mmyolos(root):
     )
 
     def statistics(data):
-        samples = [data[Ticket(seed % 2, (seed, 0, 0), True)] for seed in range(1500)]
+        samples = [data[SampleIndex.of(seed % 2, (seed, 0, 0), True)] for seed in range(1500)]
         areas = torch.cat([sample["gt_bboxes"].areas for sample in samples])
         return len(areas), areas.sqrt().mean().item(), np.mean([(s["img"] == 114).mean() for s in samples])
 
@@ -102,11 +102,11 @@ def test_mosaics_have_the_statistics_of_mmyolos(root):
 
 
 def test_a_ticket_fixes_the_sample_with_or_without_the_cache(root):
-    cached, ticket = dataset(root), Ticket(0, (1, 2, 3), True)
+    cached, ticket = dataset(root), SampleIndex.of(0, (1, 2, 3), True)
     first = cached[ticket]["img"]
     assert np.array_equal(first, cached[ticket]["img"])
     assert np.array_equal(first, dataset(root, cache_gb=0)[ticket]["img"])
-    assert not np.array_equal(first, cached[Ticket(0, (1, 2, 4), True)]["img"])
+    assert not np.array_equal(first, cached[SampleIndex.of(0, (1, 2, 4), True)]["img"])
 
 
 def test_the_cache_is_bounded_and_notices_a_changed_file(root):
@@ -124,12 +124,12 @@ def test_crops_hold_their_object_and_balance_the_classes(root):
     for balance, share in ((0, 1 / 17), (0.5, 1 / 5), (1, 1 / 2)):
         data, rare = dataset(root, type="ObjectCrop", size=320, crop=64, background=0, balance=balance), 0
         for seed in range(400):
-            sample = data[Ticket(0, (0, 0, seed), True)]
+            sample = data[SampleIndex.of(0, (0, 0, seed), True)]
             x, y = sample["gt_bboxes"].centers.long().T.numpy()
             assert len(x) and (sample["img"][y, x, sample["gt_bboxes_labels"]] > 127).all()
             rare += 2 in sample["gt_bboxes_labels"]
         assert rare / 400 == pytest.approx(share, abs=0.06) and sample["img_shape"] == (64, 64)
-    empty = [not len(data[Ticket(0, (0, 0, seed), False)]["gt_bboxes"]) for seed in range(100)]
+    empty = [not len(data[SampleIndex.of(0, (0, 0, seed), False)]["gt_bboxes"]) for seed in range(100)]
     assert sum(empty) > 50  # without mosaic, the windows lie anywhere
 
 
@@ -147,7 +147,7 @@ def test_ignored_regions_reach_the_batch_on_their_pixels(root, kind):
         write(root / f"train/annotations/{name}.txt", "20,30,60,40,1,1,0,0\n120,20,40,80,0,0,0,0\n")
     data = dataset(root, type=kind, keep_ignored=True, min_side=0, min_visible=0)
     batch = collate_with_ignored(
-        [PackDetInputs()(data[Ticket(seed % 2, (0, 0, seed), True)]) for seed in range(20)]
+        [PackDetInputs()(data[SampleIndex.of(seed % 2, (0, 0, seed), True)]) for seed in range(20)]
     )
     rows, green = batch["data_samples"]["bboxes_labels"], batch["inputs"][:, 1] > 200
     assert green.any() and set(rows[:, 1].tolist()) == {-1, 0}

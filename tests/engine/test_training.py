@@ -3,49 +3,23 @@ import shutil
 
 import pytest
 import torch
-from mmengine.hooks import Hook
 from mmengine.optim import build_optim_wrapper
-from mmyolo.registry import HOOKS
 from torch.testing import assert_close
 
 from aerodet import AerodetError, load_config
 from aerodet.engine.ema import FusedEMA
-from aerodet.engine.jobs import train
-from aerodet.engine.schedule import Schedule
+from aerodet.spec.schedule import Schedule
 from aerodet.weights.checkpoint import read_checkpoint
-from helpers import TINY, model_of
-
-CONFIG = "yolov8_n_visdrone"
-
-
-@HOOKS.register_module(force=True)
-class Spy(Hook):
-    priority = "LOWEST"
-
-    def __init__(self, stop_at=None, poison_from=None):
-        self.stop_at, self.poison_from, self.steps = stop_at, poison_from, []
-
-    def before_train_iter(self, runner, batch_idx, data_batch=None):
-        if runner.iter == self.stop_at:
-            raise KeyboardInterrupt
-        if runner.iter == self.poison_from:
-            runner.model.backbone.stem.conv.weight.data.fill_(math.nan)
-        group = runner.optim_wrapper.optimizer.param_groups[0]
-        self.steps.append(dict(group, update=runner.optim_wrapper.update_now, batch=data_batch))
-
-
-def spied(scenes, folder, spy=None, **options):
-    options = {**TINY, "default_hooks.spy": dict(type="Spy", **spy or {}), **options}
-    runner = train(CONFIG, folder, data_root=scenes, **options)
-    return runner, next(hook for hook in runner.hooks if isinstance(hook, Spy)).steps
+from helpers import model_of
+from spying import spied
 
 
 def test_the_papers_schedule_on_full_visdrone():
     schedule, per_epoch = Schedule(), 809
     assert [schedule.lr_factor(p) for p in (0, 0.5, 1)] == pytest.approx([1, 0.505, 0.01])
-    assert schedule.warmth(per_epoch, per_epoch, 1 / 200) == pytest.approx(1 / 3)
+    assert schedule.warmup(per_epoch, per_epoch, 1 / 200) == pytest.approx(1 / 3)
     assert [schedule.accumulation(batch, 200 * per_epoch, 1) for batch in (8, 32, 64, 256)] == [8, 2, 1, 1]
-    assert [schedule.mosaic(epoch / 200, 200) for epoch in (189.99, 190)] == [True, False]
+    assert [schedule.mosaic_epochs(epochs) for epochs in (200, 20)] == [190, 16]
 
 
 def test_a_short_run_finishes_warming_up_and_updates_at_every_batch(scenes, tmp_path):
@@ -69,7 +43,8 @@ def test_accumulated_gradients_add_up():
     layer.weight.data.zero_()
     cfg = dict(constructor="SummingOptimizerConstructor", optimizer=dict(type="SGD", lr=1.0), amp=False)
     wrapper = build_optim_wrapper(layer, cfg)
-    for wrapper.update_now, value in ((False, 2.0), (True, 3.0)):
+    for update, value in ((False, 2.0), (True, 3.0)):
+        wrapper.plan_batch(update)
         wrapper.update_params(layer(torch.tensor([value])).sum())
     assert layer.weight.item() == -5
 
@@ -109,15 +84,6 @@ def test_a_run_resumed_within_an_epoch_ends_exactly_as_an_unbroken_one(scenes, t
     assert_close(first["optimizer"]["state"], second["optimizer"]["state"], rtol=0, atol=0)
 
 
-def test_a_resumed_run_changes_its_recipe_only_when_told_to(scenes, tmp_path):
-    rate = "optim_wrapper.optimizer.lr"
-    spied(scenes, tmp_path, epochs=1, **{rate: 0.02})
-    with pytest.raises(AerodetError, match=f"was trained with {rate}=0.02, but the config has 0.01"):
-        spied(scenes, tmp_path, epochs=2, resume=True)
-    steps = spied(scenes, tmp_path, epochs=2, resume=True, **{rate: 0.004})[1]
-    assert steps[0]["lr"] == pytest.approx(0.004 * 0.505)
-
-
 def test_workers_keep_mosaic_off_at_the_end_and_after_a_late_resume(scenes, tmp_path):
     options = {
         "train_cfg.schedule": dict(close_mosaic_epochs=2, close_mosaic_max_share=1),
@@ -145,16 +111,14 @@ def test_minutes_fit_the_schedule_to_the_time(scenes, tmp_path, monkeypatch):
 
     monkeypatch.setattr("aerodet.engine.loop.time", Clock())
     runner, steps = spied(scenes, tmp_path, minutes=1)
-    assert len(steps) == 10 and runner.train_loop.epochs_done == 2.5
+    assert len(steps) == 10 and (runner.epoch, runner.max_epochs) == (2, 3)
     assert [step["lr"] for step in steps[1:]] == pytest.approx(
         [0.01 * Schedule().lr_factor(i / 10) for i in range(1, 10)]
     )
     assert (tmp_path / "scores.json").exists() and read_checkpoint(tmp_path / "last.pth")["meta"]["seconds"] == 60
 
 
-def test_a_loss_that_stays_nan_stops_the_run_and_spares_the_checkpoint(scenes, tmp_path):
-    with pytest.raises(AerodetError, match="loss has been nan for 10 batches"):
-        spied(scenes, tmp_path / "unsaved", dict(poison_from=5), epochs=9, **{"default_hooks.checkpoint": None})
+def test_weights_that_hold_nan_stop_the_run_and_spare_the_checkpoint(scenes, tmp_path):
     with pytest.raises(AerodetError, match="weights hold NaN"):
         spied(scenes, tmp_path, dict(poison_from=5), epochs=9, **{"default_hooks.checkpoint.minutes": 0})
     checkpoint = read_checkpoint(tmp_path / "last.pth")
@@ -164,7 +128,7 @@ def test_a_loss_that_stays_nan_stops_the_run_and_spares_the_checkpoint(scenes, t
 def test_a_new_run_never_overwrites_an_earlier_one(scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = [spied(scenes, None, epochs=1)[0].work_dir for _ in range(2)]
-    assert names == [str(tmp_path / "work_dirs" / name) for name in (CONFIG, f"{CONFIG}_2")]
+    assert names == [str(tmp_path / "work_dirs" / name) for name in ("tiny_config", "tiny_config_2")]
     before = (tmp_path / names[0] / "last.pth").read_bytes()
     with pytest.raises(AerodetError, match="holds an earlier run"):
         spied(scenes, names[0], epochs=1)

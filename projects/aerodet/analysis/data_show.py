@@ -7,25 +7,23 @@ import numpy as np
 from mmengine.registry import DefaultScope
 from mmyolo.registry import DATASETS
 
-from aerodet.config import apply_settings, read_config
-from aerodet.datasets.layout import reading_once
+from aerodet.config import complete, read_config
+from aerodet.datasets.layout import discover, reading_once
 from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Kind, evenly_spread
-from aerodet.datasets.sampler import Ticket
-from aerodet.engine.own_data import fit_to_data
+from aerodet.datasets.sampler import SampleIndex
 from aerodet.media.drawing import annotate
 from aerodet.media.images import write_image
 
 
 def show(config: str, out: Path, count: int, split: str | None, options: dict[str, Any]) -> int:
     """Write `labels/NAME.jpg` and `augmented/N.jpg` for `count` images, evenly spread; return how many."""
-    cfg = read_config(config, options)
     with reading_once(), DefaultScope.overwrite_default_scope("mmyolo"):
-        layout = fit_to_data(cfg, quiet=True)
-        only = layout.splits[0] if layout and len(layout.splits) == 1 else "train"
-        dataset = DATASETS.build(
-            dict(apply_settings(cfg).train_dataloader.dataset, split=split or only, cache_gb=0)
-        )
+        cfg = complete(read_config(config), [options], "train").cfg
+        splits = discover(options["data_root"], options.get("data_format")).splits
+        shown = split or (splits[0] if len(splits) == 1 else "train")
+        whole = dict(whole=True) if len(splits) == 1 and not split else {}
+        dataset = DATASETS.build(dict(cfg["train_dataloader"]["dataset"], split=shown, cache_gb=0, **whole))
     classes = dataset.metainfo["classes"]
     chosen = evenly_spread(len(dataset), count)
     for number, index in enumerate(chosen):
@@ -33,7 +31,7 @@ def show(config: str, out: Path, count: int, split: str | None, options: dict[st
         labels = np.where(record.kinds == Kind.OBJECT, record.labels, len(classes))
         picture = annotate(read_record_image(record), record.corners(), labels, [*classes, "ignored"])
         write_image(out / "labels" / f"{number:02d}_{Path(record.name).name}.jpg", picture)
-        sample = dataset[Ticket(index, (0, 0, number), True)]
+        sample = dataset[SampleIndex.of(index, (0, 0, number), True)]
         truth = sample["data_samples"].gt_instances
         image = sample["inputs"].permute(1, 2, 0).numpy()
         write_image(

@@ -10,9 +10,10 @@ from pathlib import Path
 from mmengine.config import DictAction
 
 from aerodet.compat.config_paths import config_folder
-from aerodet.config import SETTINGS, apply_settings, read_config, shipped_configs, write_config
-from aerodet.engine.own_data import fit_to_data
+from aerodet.config import complete, read_config, shipped_configs, write_config
 from aerodet.errors import AerodetError
+from aerodet.spec.sections import is_stock
+from aerodet.spec.settings import SETTINGS
 
 
 def tools(package: str) -> dict[str, Path]:
@@ -30,15 +31,15 @@ def _with_complete_config(arguments: list[str], scratch: Path) -> list[str]:
         return arguments
     start = arguments.index("--cfg-options") + 1 if "--cfg-options" in arguments else len(arguments)
     items = list(takewhile(lambda item: "=" in item and item[0] != "-", arguments[start:]))
-    settings = {
-        k: DictAction._parse_iterable(v) for k, v in (item.split("=", 1) for item in items) if k in SETTINGS
-    }
-    cfg = read_config(arguments[place], settings)
-    if "applied_settings" not in cfg:
-        return [*arguments[:place], cfg.filename, *arguments[place + 1 :]]
-    fit_to_data(cfg)
-    write_config(apply_settings(cfg), complete := scratch / Path(cfg.filename).name)
-    return [*arguments[:place], str(complete), *arguments[place + 1 :]]
+    draft = read_config(arguments[place])
+    options = {key: DictAction._parse_iterable(value) for key, value in (item.split("=", 1) for item in items)}
+    done = complete(draft, [options], "train")  # which refuses an option that nothing reads
+    if is_stock(draft.values) and options.keys().isdisjoint(SETTINGS):
+        return [*arguments[:place], str(draft.path), *arguments[place + 1 :]]
+    for note in done.notes:
+        print(note)
+    write_config(done.cfg, path := scratch / f"{draft.name}.py")
+    return [*arguments[:place], str(path), *arguments[place + 1 :]]
 
 
 def run_tool(package: str, name: str, arguments: Sequence[str]) -> None:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from aerodet.errors import AerodetError
+from aerodet.outputs import add_overwrite_argument
 
 
 def add_format_argument(parser: argparse.ArgumentParser) -> None:
-    choices = ("visdrone", "coco", "voc", "yolo", "widerperson")
+    choices = ("visdrone", "coco", "voc", "yolo", "labelme", "widerperson")
     parser.add_argument(
         "--format", choices=choices, help="which labels to read, if the folder holds several kinds"
     )
@@ -32,8 +33,41 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool = False) 
     add_format_argument(parser)
 
 
+def add_config_data_arguments(parser: argparse.ArgumentParser) -> None:
+    """For a command whose data goes into a config; `data_options` reads them."""
+    parser.add_argument(
+        "--data", metavar="ROOT", action="append", help="the data set's folder; repeat to join several"
+    )
+    add_format_argument(parser)
+    add_pixel_arguments(parser)
+
+
+def add_pixel_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--pixel-range",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="the values that become black and white (default: the model's, or else each image's own)",
+    )
+    parser.add_argument(
+        "--bands",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="the bands of red, green and blue, or one of grey, from 1",
+    )
+
+
+def data_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the settings that the flags of `add_config_data_arguments` stand for."""
+    return given(data_root=args.data, data_format=args.format, pixel_range=args.pixel_range, bands=args.bands)
+
+
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    add_data_arguments(parser)
+    add_config_data_arguments(parser)
+    add_overwrite_argument(parser)
+    parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: CUDA if there is a device)")
     parser.add_argument("--work-dir", metavar="DIR", help="where logs and results go")
     add_options_argument(parser)
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
@@ -58,6 +92,31 @@ def add_half_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--half", action="store_true", help="run a checkpoint in 16-bit floats, where that is faster"
     )
+
+
+def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that are arguments of `Detector`; `detector_options` reads them."""
+    parser.add_argument("--conf", type=float, default=0.25, help="the lowest score to keep (default: 0.25)")
+    parser.add_argument("--classes", nargs="+", metavar="NAME", help="keep only these")
+    parser.add_argument("--size", type=int, help="the long side that the network sees (default: as trained)")
+    parser.add_argument(
+        "--tile", type=int, metavar="SIZE", help="also look at tiles; 0 for none (default: as trained)"
+    )
+    parser.add_argument("--overlap", type=float, help="of tiles, as a share of their side (default: the model's)")
+    add_pixel_arguments(parser)
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add_half_argument(parser)
+    parser.add_argument(
+        "--config",
+        help="a config, if the checkpoint carries none; for parts of your own, also their module's name or file",
+    )
+
+
+def detector_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the keyword arguments of `Detector` that the flags of `add_detector_arguments` stand for."""
+    keys = ("conf", "size", "tile", "overlap", "pixel_range", "bands", "device", "half", "config")
+    classes = [name for each in args.classes or () for name in each.split(",")]
+    return {key: getattr(args, key) for key in keys} | dict(classes=classes)
 
 
 def add_scale_argument(parser: argparse.ArgumentParser) -> None:
@@ -104,5 +163,5 @@ def parse_options(items: Sequence[str], flag: str = "--cfg-options") -> dict[str
 def run_options(args: argparse.Namespace, **flags: Any) -> dict[str, Any]:
     """The config values that `add_run_arguments` and the `flags` that were given stand for."""
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    own = given(**flags, data_root=args.data, data_format=args.format, work_dir=args.work_dir)
+    own = given(**flags, work_dir=args.work_dir, device=args.device) | data_options(args)
     return parse_options(args.cfg_options) | own

@@ -5,6 +5,7 @@ import contextlib
 import sys
 
 from aerodet.cli import common
+from aerodet.errors import AerodetError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,12 +24,20 @@ def run(args: argparse.Namespace) -> None:
     from aerodet.analysis.cost import as_text, profile
     from aerodet.config import load_config
     from aerodet.evaluation.report import to_json
+    from aerodet.ops.deform_conv import use_backend
     from aerodet.spec.model import network_size
+    from aerodet.spec.options import require_model_options
 
+    options = common.parse_options(args.cfg_options) | common.given(model_scale=args.scale)
+    require_model_options(options, "profile")
     with contextlib.redirect_stdout(sys.stderr):  # MMEngine logs to stdout
-        cfg = load_config(
-            args.config, **common.parse_options(args.cfg_options), **common.given(model_scale=args.scale)
-        )
-        sides = args.size or [network_size(cfg.to_dict())]
+        cfg = load_config(args.config, **options)
+        use_backend(cfg.get("deform_backend"))
+        size = network_size(cfg.to_dict())
+        if not args.size and not size:
+            raise AerodetError(
+                f"{args.config}: its test pipeline does not say an image size; give one with --size"
+            )
+        sides = args.size or [size]
         costs = profile(cfg.model, (sides[0], sides[-1]), args.device, args.depth)
     print(to_json(costs) if args.json else as_text(costs))

@@ -4,11 +4,13 @@ import argparse
 from pathlib import Path
 
 from aerodet.cli import common
+from aerodet.outputs import add_overwrite_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", help="a study file, or the name of a shipped one")
-    common.add_data_arguments(parser)
+    common.add_config_data_arguments(parser)
+    add_overwrite_argument(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: work_dirs/STUDY")
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="runs of each row (default: 1)")
     common.add_training_arguments(parser)
@@ -35,12 +37,21 @@ def run(args: argparse.Namespace) -> int:
     from aerodet.analysis.sweep.run import sweep
 
     options = common.parse_options(args.cfg_options) | common.training_options(args)
-    options |= common.given(data_root=args.data, data_format=args.format, protocols=args.protocol)
+    options |= common.data_options(args) | common.given(protocols=args.protocol)
     results: dict[str, list[str]] = {}
     for name, path in common.pairs(args.results, "--results"):
         results.setdefault(name, []).append(path)
     slurm = None if args.slurm is None else common.parse_options(args.slurm, "--slurm")
     failures = sweep(
-        args.study, args.out, args.seeds, args.rows, results, args.jobs, slurm, args.dry_run, **options
+        args.study,
+        args.out,
+        args.seeds,
+        args.rows,
+        results,
+        args.jobs,
+        slurm,
+        args.dry_run,
+        args.overwrite,
+        **options,
     )
     return int(bool(failures))

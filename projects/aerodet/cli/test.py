@@ -2,14 +2,22 @@
 
 import argparse
 
-from aerodet.cli.common import add_half_argument, add_run_arguments, run_options
+from aerodet.cli.common import add_half_argument, add_run_arguments, given, run_options
 from aerodet.errors import AerodetError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", nargs="?", help="a config file or name (default: what the model carries)")
     parser.add_argument("model", help="a checkpoint or an exported model")
+    parser.add_argument(
+        "--config",
+        dest="parts",
+        metavar="NAME",
+        help="the same, or the module or file that defines parts of your own",
+    )
     add_run_arguments(parser)
+    parser.add_argument("--size", type=int, help="the long side that the network sees (default: as trained)")
+    parser.add_argument("--overlap", type=float, help="of tiles, as a share of their side (default: as trained)")
     parser.add_argument(
         "--tile", type=int, metavar="SIZE", help="also look at tiles; 0 for none (default: as trained)"
     )
@@ -31,25 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aerodet.inference.loading import is_exported
-
-    options = run_options(
-        args, split=args.split, protocols=args.protocol, submission=args.submission, tile=args.tile
-    )
-    if args.config is None or is_exported(args.model):
-        from aerodet.inference.score_model import score_model
-
-        if args.out or args.show or args.show_dir or args.tta or args.launcher != "none":
-            raise AerodetError("--out, --show, --show-dir, --tta and --launcher need a config and a checkpoint")
-        score_model(args.model, args.config, half=args.half, **options)
-        return
-    if args.half:
-        raise AerodetError("--half takes the checkpoint alone: leave the config out")
     from aerodet.engine.jobs import test
 
-    if args.out and not args.out.endswith((".pkl", ".pickle")):
-        raise AerodetError(f"{args.out}: --out must end in .pkl")
-    if args.show or args.show_dir:
-        drawing = dict(draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=args.show_dir)
-        options["default_hooks.visualization"] = drawing
-    test(args.config, args.model, launcher=args.launcher, tta=args.tta, dump=args.out, **options)
+    if args.config and args.parts:
+        raise AerodetError("name the config once: before the model, or with --config")
+    options = run_options(args, protocols=args.protocol, tile=args.tile)
+    options |= given(**{"test_cfg.overlap": args.overlap}, image_size=args.size, dump=args.out)
+    keys = ("launcher", "split", "submission", "tta", "half", "show", "show_dir", "wait_time", "overwrite")
+    test(args.config or args.parts, args.model, **options | {key: getattr(args, key) for key in keys})

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const="auto",
         metavar="CHECKPOINT",
-        help="continue a run, by default from its last.pth",
+        help="continue a run with its own recipe; by default, the latest of this config and data",
     )
     parser.add_argument("--amp", action="store_true", help="mixed precision on a CPU too (bfloat16)")
     parser.add_argument(
@@ -35,4 +35,4 @@ def run(args: argparse.Namespace) -> None:
         options["auto_scale_lr.enable"] = True
     if args.resume:
         options["resume"] = args.resume == "auto" or args.resume
-    train(args.config, launcher=args.launcher, **options)
+    train(args.config, **{"launcher": args.launcher, **options, "overwrite": args.overwrite})

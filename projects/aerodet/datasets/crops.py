@@ -3,18 +3,18 @@
 import math
 
 import numpy as np
-from mmcv.transforms import BaseTransform
 from mmyolo.registry import TRANSFORMS
 
 from aerodet.datasets.cache import ImageCache
 from aerodet.datasets.canvas import Canvas
+from aerodet.datasets.transforms import CachedTransform
 from aerodet.media.images import SIZE_DIVISOR
 
 _OVERHANG = 8  # pixels of padding that a window may show, as frames do at test time
 
 
 @TRANSFORMS.register_module()
-class ObjectCrop(BaseTransform):
+class ObjectCrop(CachedTransform):
     """A window at a random place around one object, drawn from the whole data set. It loads its images itself.
 
     Args:

@@ -43,7 +43,7 @@ _known: dict[tuple, _Content] = {}  # by a file's path and version
 def _grey_square(record: Record) -> np.ndarray:
     """The upright picture as a small float32 square.
 
-    A JPEG is decoded at a fraction of its size. Other files are reduced by the same factor, to get the same result.
+    A JPEG is decoded at a fraction of its size. Other files are reduced alike, to get the same result.
     """
     factor = next((f for f in (8, 4, 2) if min(record.width, record.height) >= f * 5 * _HASHED_SIDE // 2), 1)
     if record.window is None and record.path.suffix.lower() in (".jpg", ".jpeg"):

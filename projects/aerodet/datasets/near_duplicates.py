@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -61,7 +62,7 @@ def _lookalikes(detail: np.ndarray) -> Pairs:
 def _video_neighbours(records: Sequence[Record], detail: np.ndarray) -> Pairs:
     """Frames with consecutive names, of which the second shows the middle of the first."""
     order, middle = in_natural_order(records), slice(_MAX_SHIFT * 2 // 3, -(_MAX_SHIFT * 2 // 3))
-    for first, second in zip(order, order[1:]):
+    for first, second in pairwise(order):
         patch = detail[first, middle, middle]
         if (
             patch.std() >= _MIN_DETAIL

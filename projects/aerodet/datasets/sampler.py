@@ -1,38 +1,58 @@
 """The order of training samples, and all that is random about each."""
 
+import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from mmengine.dataset import DefaultSampler
 from mmyolo.registry import DATA_SAMPLERS
 
 
-class Ticket(NamedTuple):
-    """Fixes a sample, whichever worker makes it and however often the run was resumed."""
+class SampleIndex(int):
+    """An image's index that also fixes its sample, whichever worker makes it and however often a run resumes.
 
-    image: int
+    To a data set that knows nothing of seeds, it is the plain index.
+    """
+
     seed: tuple[int, int, int]
     mosaic: bool
+
+    @classmethod
+    def of(cls, image: int, seed: tuple[int, int, int], mosaic: bool) -> "SampleIndex":
+        """Return the index `image`, with the seed of its augmentation and whether mosaic is on."""
+        index = cls(image)
+        index.seed, index.mosaic = seed, mosaic
+        return index
 
 
 @DATA_SAMPLERS.register_module()
 class TicketSampler(DefaultSampler):
-    """It runs in the main process, so a change of `mosaic` reaches even persistent workers.
+    """MMEngine's default order, with a `SampleIndex` for each sample.
 
-    An epoch draws each image `repeats` times, for pipelines whose samples show only a part of one.
+    Args:
+        repeats: How often an epoch draws each image, for pipelines whose samples show only a part of one.
     """
-
-    mosaic = True
-    skip = 0  # samples of this epoch that the rank trained on before a resume
 
     def __init__(self, *args: Any, repeats: int = 1, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.repeats = repeats
+        self._first = 0
+        self._mosaic_epochs = math.inf
+
+    def skip(self, samples: int) -> None:
+        """Leave out this rank's first `samples` of each epoch, until told otherwise."""
+        self._first = samples
+
+    def close_mosaic_after(self, epochs: float) -> None:
+        """Turn mosaic off from that point of the run on, however far ahead the workers have read."""
+        self._mosaic_epochs = epochs
 
     def __len__(self) -> int:
         return self.num_samples * self.repeats
 
-    def __iter__(self) -> Iterator[Ticket]:
-        for position, index in enumerate(list(super().__iter__()) * self.repeats):
-            if position >= self.skip:
-                yield Ticket(index, (self.seed, self.epoch, position * self.world_size + self.rank), self.mosaic)
+    def __iter__(self) -> Iterator[int]:
+        images = list(super().__iter__()) * self.repeats
+        for position in range(self._first, len(images)):
+            seed = (self.seed, self.epoch, position * self.world_size + self.rank)
+            mosaic = self.epoch + position / len(images) < self._mosaic_epochs - 1e-9
+            yield SampleIndex.of(images[position], seed, mosaic)

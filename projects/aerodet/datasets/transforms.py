@@ -1,5 +1,7 @@
 """Loading, test-time resizing, and YOLOv8's geometric augmentation in one pass."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmyolo.registry import TRANSFORMS
@@ -8,12 +10,27 @@ from aerodet.datasets.cache import ImageCache
 from aerodet.datasets.canvas import Canvas
 from aerodet.datasets.record_images import read_record_image
 from aerodet.media.images import SIZE_DIVISOR, network_input, read_image
+from aerodet.media.pixels import pixel_rules
+
+
+class CachedTransform(BaseTransform):
+    """A first step that reads the data set's cache, where images have the long side `cached_size` or their own."""
+
+    cached_size: int | None
 
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
+    """Reads a record's image by its own rules, and a bare `img_path` by `pixel_range` and `bands`."""
+
+    def __init__(self, pixel_range: Sequence[float] | None = None, bands: Sequence[int] | None = None) -> None:
+        self.rules = pixel_rules(pixel_range, bands)
+
     def transform(self, results: dict) -> dict:
-        image = read_record_image(results["record"]) if "record" in results else read_image(results["img_path"])
+        if "record" in results:
+            image = read_record_image(results["record"])
+        else:
+            image = read_image(results["img_path"], self.rules)
         return dict(results, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
 
 
@@ -30,7 +47,7 @@ class FitImage(BaseTransform):
 
 
 @TRANSFORMS.register_module()
-class MosaicAffine(BaseTransform):
+class MosaicAffine(CachedTransform):
     """MMYOLO's `Mosaic`, `YOLOv5RandomAffine` and `RandomFlip`, without the canvas of twice the size.
 
     Each image is warped straight into the `size`² output. Without mosaic, by `mosaic_prob` or at the end of

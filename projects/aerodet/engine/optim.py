@@ -1,54 +1,99 @@
 """YOLOv8's parameter groups, and accumulation for a loss that is a sum over images."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import Any
 
 import torch
 from mmengine.model import is_model_wrapper
-from mmengine.optim import AmpOptimWrapper, OptimWrapper
-from mmyolo.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIMIZERS
+from mmengine.optim import OptimWrapper
+from mmyolo.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, OPTIMIZERS
 from torch import Tensor, nn
 
-from aerodet.accel.devices import has_fast_bfloat16
+from aerodet.accel.devices import training_precision
 from aerodet.errors import AerodetError
+from aerodet.trees import type_of
 
+NAN_ADVICE = "Lower optim_wrapper.optimizer.lr, or set optim_wrapper.amp=False."
+MAX_SKIPPED_UPDATES = 30  # in a row; the loss scale halves with each
 _FUSABLE = ("SGD", "Adam", "AdamW", "MuonAdamW")
 
 
-class _Summing:
-    """Gradients add up, where MMEngine would average them, until the loop sets `update_now`."""
+class SummingOptimWrapper(OptimWrapper):
+    """Gradients add up over batches, where MMEngine would average them. One that overflows is never applied.
 
-    update_now = True
-    loss_factor = 1.0
+    Args:
+        precision: The 16-bit type of mixed precision, or None for float32 throughout.
+        loss_scale: For float16: "dynamic", a fixed number, or the arguments of `GradScaler`.
+    """
 
-    def scale_loss(self, loss: Tensor) -> Tensor:
-        return loss if self.loss_factor == 1 else loss * self.loss_factor
+    def __init__(self, precision: torch.dtype | None = None, loss_scale: Any = "dynamic", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        self.precision, self.device_type = precision, self.parameters[0].device.type
+        self.fixed_scale = float(loss_scale) if isinstance(loss_scale, int | float) else None
+        self.scaler = None
+        if precision == torch.float16:
+            options = loss_scale if isinstance(loss_scale, dict) else dict(init_scale=self.fixed_scale or 2.0**16)
+            self.scaler = torch.amp.GradScaler(self.device_type, **options)
+        self.skipped_updates = 0
+        self.plan_batch(update=True)
+
+    def plan_batch(self, update: bool, loss_factor: float = 1.0) -> None:
+        """Say whether the next batch ends in an update, and what its loss is multiplied by."""
+        self._update, self._loss_factor = update, loss_factor
 
     def should_update(self) -> bool:
-        return self.update_now
+        return self._update
 
     def should_sync(self) -> bool:
-        return self.update_now
-
-
-class SummingAmpOptimWrapper(_Summing, AmpOptimWrapper):
-    pass
-
-
-class SummingOptimWrapper(_Summing, OptimWrapper):
-    def __init__(self, bfloat16: bool = False, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.bfloat16 = bfloat16
+        return self._update
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
+        mixed = torch.autocast(self.device_type, self.precision) if self.precision else nullcontext()
+        with super().optim_context(model), mixed:
             yield
 
+    def scale_loss(self, loss: Tensor) -> Tensor:
+        return loss if self._loss_factor == 1 else loss * self._loss_factor
+
+    def backward(self, loss: Tensor, **kwargs: Any) -> None:
+        super().backward(self.scaler.scale(loss) if self.scaler else loss, **kwargs)
+
+    def _clipped_norm(self) -> float:
+        """Clip the gradients as the config says, and return the norm that they had."""
+        parameters = [parameter for parameter in self.parameters if parameter.grad is not None]
+        if self.clip_grad_kwargs and self.grad_name == "grad_norm":
+            return float(self.clip_func(parameters, **self.clip_grad_kwargs))
+        norm = float(nn.utils.get_total_norm([parameter.grad for parameter in parameters]))
+        if self.clip_grad_kwargs:
+            self._clip_grad()
+        return norm
+
+    def step(self, **kwargs: Any) -> None:
+        """All ranks have the same gradients by now, so they skip an update, or stop, together."""
+        if self.scaler:
+            self.scaler.unscale_(self.optimizer)
+        norm = self._clipped_norm()
+        if math.isfinite(norm):
+            self.message_hub.update_scalar("train/grad_norm", norm)
+            self.optimizer.step(**kwargs)
+        if self.scaler:
+            self.scaler.update(self.fixed_scale)
+        self.skipped_updates = 0 if math.isfinite(norm) else self.skipped_updates + 1
+        if self.skipped_updates >= MAX_SKIPPED_UPDATES:
+            raise AerodetError(f"the gradient has overflowed {MAX_SKIPPED_UPDATES} times in a row. {NAN_ADVICE}")
+
+    def state_dict(self) -> dict:
+        return super().state_dict() | (dict(loss_scaler=self.scaler.state_dict()) if self.scaler else {})
+
     def load_state_dict(self, state_dict: dict) -> None:
-        state_dict.pop("loss_scaler", None)  # of a run begun with mixed precision
+        scale = state_dict.pop("loss_scaler", None)  # the run may have moved to another precision
+        if scale and self.scaler:
+            self.scaler.load_state_dict(scale)
         super().load_state_dict(state_dict)
 
 
@@ -56,43 +101,59 @@ class SummingOptimWrapper(_Summing, OptimWrapper):
 class SummingOptimizerConstructor:
     """Every trainable parameter joins one group: weights, which alone decay; scales; or biases.
 
-    `amp` is "auto" (float16 on a GPU), "native" (also bfloat16 on a CPU that has instructions for it),
-    True (on any CPU) or False.
+    The wrapper is `SummingOptimWrapper`, in the precision that `amp` stands for, unless `type` names another.
+    The type "AmpOptimWrapper", which is how MMDetection asks for mixed precision, is the same as `amp=True`.
     """
 
     def __init__(self, optim_wrapper_cfg: dict, paramwise_cfg: dict | None = None) -> None:
-        if paramwise_cfg or "accumulative_counts" in optim_wrapper_cfg:
+        self.cfg = dict(optim_wrapper_cfg)
+        if type_of(self.cfg) == "AmpOptimWrapper" and "accumulative_counts" not in self.cfg:
+            del self.cfg["type"]
+            self.cfg["amp"] = self.cfg.pop("dtype", None) or True
+        if paramwise_cfg:
             raise AerodetError(
-                "optim_wrapper: SummingOptimizerConstructor takes no paramwise_cfg or accumulative_counts; "
-                "set train_cfg.schedule.nominal_batch to accumulate"
+                "optim_wrapper.paramwise_cfg needs MMEngine's parameter groups: set optim_wrapper = "
+                "dict(_delete_=True, type='OptimWrapper', optimizer=dict(...), paramwise_cfg=dict(...))"
             )
-        self.cfg = optim_wrapper_cfg
+        if "accumulative_counts" in self.cfg and not type_of(self.cfg):
+            raise AerodetError(
+                "optim_wrapper.accumulative_counts needs optim_wrapper.type=OptimWrapper; "
+                "aerodet's own wrapper accumulates by train_cfg.schedule.nominal_batch"
+            )
+        if type_of(self.cfg) and self.cfg.pop("amp", "auto") not in ("auto", "native", False):
+            raise AerodetError(f"optim_wrapper.amp has no effect on a wrapper of the type {self.cfg['type']}")
 
     def __call__(self, model: Any) -> OptimWrapper:
         model = model.module if is_model_wrapper(model) else model
         model.train()  # MMYOLO freezes stages here
-        groups: dict[str, list[Tensor]] = {"weights": [], "scales": [], "biases": []}
-        for name, parameter in model.named_parameters():
-            if parameter.requires_grad:
-                role = "biases" if name.endswith(".bias") else "weights" if parameter.dim() > 1 else "scales"
-                groups[role].append(parameter)
         cfg = dict(self.cfg)
-        optimizer_cfg = dict(cfg.pop("optimizer"))
-        decay = optimizer_cfg.pop("weight_decay", 0)
-        params = [
-            dict(params=group, role=role, weight_decay=decay * (role == "weights"))
-            for role, group in groups.items()
-        ]
-        if optimizer_cfg.get("type") in _FUSABLE and torch.__version__ >= "2.6" and "foreach" not in optimizer_cfg:
-            optimizer_cfg.setdefault("fused", True)
-        cfg["optimizer"] = optimizer = OPTIMIZERS.build(dict(optimizer_cfg, params=params))
-        if optimizer_cfg.get("fused") and optimizer_cfg.get("momentum"):
-            # Fused SGD leaves its buffers uninitialised if the loss scaler skips the first step.
-            for parameter in chain(*groups.values()):
-                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-        amp, loss_scale = cfg.pop("amp", "auto"), cfg.pop("loss_scale", "dynamic")
-        if cfg.pop("type", None) == "AmpOptimWrapper":  # MMDetection's --amp
-            amp = True
-        if amp and torch.cuda.is_available():
-            return SummingAmpOptimWrapper(loss_scale=loss_scale, **cfg)
-        return SummingOptimWrapper(bfloat16=amp is True or (amp == "native" and has_fast_bfloat16("cpu")), **cfg)
+        cfg["optimizer"] = _build_optimizer(model, dict(cfg["optimizer"]))
+        if type_of(cfg):
+            return OPTIM_WRAPPERS.build(cfg)
+        cfg.pop("type", None)
+        precision = training_precision(cfg.pop("amp", "auto"), next(model.parameters()).device.type)
+        return SummingOptimWrapper(precision, **cfg)
+
+
+def _build_optimizer(model: nn.Module, cfg: dict) -> torch.optim.Optimizer:
+    groups: dict[str, list[Tensor]] = {"weights": [], "scales": [], "biases": []}
+    for name, parameter in model.named_parameters():
+        if not parameter.requires_grad:
+            continue
+        if name.endswith(".bias"):
+            groups["biases"].append(parameter)
+        else:
+            groups["weights" if parameter.dim() > 1 else "scales"].append(parameter)
+    decay = cfg.pop("weight_decay", 0)
+    params = [
+        dict(params=group, role=role, weight_decay=decay if role == "weights" else 0)
+        for role, group in groups.items()
+    ]
+    if cfg.get("type") in _FUSABLE and torch.__version__ >= "2.6" and "foreach" not in cfg:
+        cfg.setdefault("fused", True)
+    optimizer = OPTIMIZERS.build(dict(cfg, params=params))
+    if cfg.get("fused") and cfg.get("momentum"):
+        # Fused SGD makes its buffers in the first step, and only for the parameters that have a gradient in it.
+        for tensor in chain(*groups.values()):
+            optimizer.state[tensor]["momentum_buffer"] = torch.zeros_like(tensor)
+    return optimizer

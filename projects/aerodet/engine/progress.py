@@ -10,11 +10,17 @@ from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 from tqdm import tqdm
 
+from aerodet.engine.optim import SummingOptimWrapper
+from aerodet.engine.schedule_hook import ScheduleHook
+from aerodet.evaluation.metric import ProtocolMetric
 from aerodet.evaluation.report import write_json
+from aerodet.spec.schedule import scheduler_of
 
 
-def say(text: str) -> None:
-    tqdm.write(text)
+def say(*lines: str) -> None:
+    """Print above the progress bar."""
+    for line in lines:
+        tqdm.write(line)
     sys.stdout.flush()
 
 
@@ -32,22 +38,22 @@ class ProgressHook(Hook):
         self.bar: tqdm | None = None
         self.images: tqdm | None = None
         self.loss: float | None = None
-
-    @staticmethod
-    def _describe(*loaders: Any) -> None:
-        for loader in loaders:
-            for line in getattr(loader.dataset, "summary", ()):
-                say(line)
+        self.metrics: dict[str, float] = {}
 
     @master_only
     def before_train(self, runner: Any) -> None:
-        self._describe(runner.train_dataloader, *([runner.val_dataloader] if runner.val_loop else []))
         parameters = sum(parameter.numel() for parameter in runner.model.parameters())
         device = next(runner.model.parameters()).device.type
         size = f"{parameters / 1e6:.2f} M parameters"
         say(f"Training {size} on {runner.world_size} × {device} into {runner.work_dir}")
+        if scheduler := scheduler_of(runner.cfg.to_dict()):
+            say(f"The learning rate follows {scheduler} alone")
+        elif not any(isinstance(hook, ScheduleHook) for hook in runner.hooks):
+            say("The learning rate is constant: the config has no train_cfg.schedule and no param_scheduler")
+        if not isinstance(runner.optim_wrapper, SummingOptimWrapper):
+            say(f"{type(runner.optim_wrapper).__name__} alone decides accumulation and precision")
         layout = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
-        self.bar = _bar(total=1.0, initial=runner.train_loop.progress, bar_format=layout, miniters=0)
+        self.bar = _bar(total=1.0, initial=min(runner.iter / runner.max_iters, 1), bar_format=layout, miniters=0)
 
     @master_only
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
@@ -55,16 +61,11 @@ class ProgressHook(Hook):
         loss = float(outputs["loss"].detach()) / (len(data_batch["inputs"]) * runner.world_size)
         if math.isfinite(loss):
             self.loss = loss if self.loss is None else 0.95 * self.loss + 0.05 * loss
-        about = "~" if runner.train_loop.minutes else ""
-        self.bar.set_postfix_str(
-            f"epoch {runner.epoch + 1}/{about}{runner.max_epochs}, loss {self.loss or loss:.3f}", False
-        )
-        self.bar.n = runner.train_loop.progress
+        per_epoch, about = len(runner.train_dataloader), "~" if runner.cfg.train_cfg.get("minutes") else ""
+        epoch = f"{runner.iter // per_epoch + 1}/{about}{math.ceil(runner.max_iters / per_epoch)}"
+        self.bar.set_postfix_str(f"epoch {epoch}, loss {self.loss or loss:.3f}", False)
+        self.bar.n = (runner.iter + 1) / runner.max_iters
         self.bar.update(0)
-
-    @master_only
-    def before_test(self, runner: Any) -> None:
-        self._describe(runner.test_dataloader)
 
     @master_only
     def _before_epoch(self, runner: Any, mode: str = "train") -> None:
@@ -77,8 +78,8 @@ class ProgressHook(Hook):
         if self.images is not None:
             self.images.update()
 
-    def close_bars(self, runner: Any) -> None:
-        """The runner calls this after an error too, so that the message comes last."""
+    def close_bars(self) -> None:
+        """Take the bars off the console."""
         self._close_images()
         if self.bar is not None:
             self.bar.close()
@@ -93,29 +94,27 @@ class ProgressHook(Hook):
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
         self._close_images()
         self.metrics = metrics
-        headline = "  ".join(
-            f"{key} {value:.4f}" for key, value in metrics.items() if key.endswith(("/AP", "/AP50"))
-        )
+        headline = {
+            key: value for key, value in metrics.items() if key.endswith(("/AP", "/AP50", "mAP", "mAP_50"))
+        }
         if self.bar is not None:
-            say(f"epoch {runner.train_loop.epochs_done:.4g}  {headline}")
+            scores = "  ".join(f"{key} {value:.4f}" for key, value in headline.items())
+            say(f"epoch {runner.iter / len(runner.train_dataloader):.4g}  {scores}")
+
+    def after_test_epoch(self, runner: Any, metrics: Any = None) -> None:
+        self._close_images()
 
     @master_only
     def after_train(self, runner: Any) -> None:
-        self.close_bars(runner)
-        if runner.val_loop is not None:
-            self._results(runner, runner.val_evaluator, self.metrics, Path(runner.work_dir))
-
-    @master_only
-    def after_test_epoch(self, runner: Any, metrics: Any = None) -> None:
-        self._close_images()
-        self._results(runner, runner.test_evaluator, metrics, Path(runner.log_dir))
-
-    @staticmethod
-    def _results(runner: Any, evaluator: Any, metrics: dict, folder: Path) -> None:
-        report = "\n\n".join(metric.report(folder) for metric in evaluator.metrics if hasattr(metric, "report"))
-        report = report or "\n".join(f"{key}: {value}" for key, value in metrics.items())
+        self.close_bars()
+        if not self.metrics:
+            return
+        folder = Path(runner.work_dir)
+        outcomes = [
+            metric.outcome for metric in runner.val_evaluator.metrics if isinstance(metric, ProtocolMetric)
+        ]
+        report = "\n\n".join(outcome.report(folder) for outcome in outcomes if outcome)
+        report = report or "\n".join(f"{key}: {value}" for key, value in self.metrics.items())
         runner.logger.info(f"\n{report}")
-        say(f"\n{report}")
-        if metrics:
-            write_json(folder / "scores.json", metrics)  # of every metric, ours or not
-            say(f"\nScores and plots are in {folder}")
+        write_json(folder / "scores.json", self.metrics)  # of every metric, ours or not
+        say(f"\n{report}\n\nScores and plots are in {folder}")

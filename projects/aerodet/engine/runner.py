@@ -1,76 +1,100 @@
-"""MMEngine's runner with aerodet's settings, checkpoints and CPU support."""
+"""MMEngine's runner with aerodet's checkpoints, its choice of images, and support for CPUs."""
 
-import copy
 import itertools
 import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
-from mmengine.dist import broadcast, master_only
+from mmengine.dist import all_gather_object, broadcast, master_only
+from mmengine.hooks import CheckpointHook
 from mmengine.logging import MMLogger
-from mmengine.model import is_model_wrapper
+from mmengine.model import is_model_wrapper, revert_sync_batchnorm
+from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
 from mmyolo.registry import RUNNERS
 from torch import nn
 
-import aerodet
-from aerodet.accel.folding import fold_norms
+from aerodet.accel.compiling import compile_network
+from aerodet.accel.devices import pick_device
 from aerodet.allocator import reuse_freed_memory
 from aerodet.compat.distributed import start_process_group, wrap_on_cpu
-from aerodet.config import apply_settings
-from aerodet.engine.loop import NAN_ADVICE
-from aerodet.engine.progress import say
-from aerodet.engine.ranks import on_main_rank
-from aerodet.engine.run_folder import claim, latest_checkpoint
+from aerodet.config import Draft, as_mmengine_config, complete
+from aerodet.datasets.dataset import aerial_datasets_in
+from aerodet.engine.checkpoint_hook import ResumedValidationHook
+from aerodet.engine.checks import TrainingChecksHook, has_finite_weights
+from aerodet.engine.norm_statistics import NormStatisticsHook
+from aerodet.engine.progress import ProgressHook, say
+from aerodet.engine.ranks import decided_once, on_main_rank
+from aerodet.engine.run_folder import claim, save_description
+from aerodet.engine.schedule_hook import ScheduleHook
+from aerodet.engine.training_state import position_of, restore_training_state, training_state
 from aerodet.errors import AerodetError
-from aerodet.files import write_text
 from aerodet.ops.deform_conv import use_backend
-from aerodet.weights.checkpoint import (
-    FORMAT_VERSION,
-    class_names,
-    plain,
-    read_checkpoint,
-    require_fit,
-    write_checkpoint,
-)
+from aerodet.spec.run_data import RunData
+from aerodet.spec.sections import aerial_datasets, is_stock
+from aerodet.spec.training import TrainingSpec, describe_training
+from aerodet.trees import nodes_of, type_of
+from aerodet.weights.checkpoint import read_checkpoint, require_fit, write_checkpoint
+from aerodet.weights.meta import Meta
 from aerodet.weights.pretrained import load_pretrained
 
 _NUMBERS = itertools.count()
+_BUILD_ERRORS = (KeyError, TypeError, ValueError, AssertionError, AttributeError, ImportError, RuntimeError)
+
+
+@contextmanager
+def starting(name: str | Path) -> Iterator[None]:
+    """Report whatever fails in building the parts of the config `name` as bad input."""
+    try:
+        yield
+    except _BUILD_ERRORS as error:
+        raise AerodetError(f"{name}: cannot build this config: {type(error).__name__}: {error}") from error
 
 
 @RUNNERS.register_module()
 class AerodetRunner(Runner):
+    """Runs any config. `aerodet.engine.jobs` sets its `spec`; given only a config, it makes one itself."""
+
+    spec: TrainingSpec | None = None
     _training = False
-    _resume: bool
     _load_from: str | None
+    _train_loop: Any
 
     @classmethod
     def from_cfg(cls, cfg: Config | dict) -> "AerodetRunner":
-        cfg = apply_settings(copy.deepcopy(cfg) if isinstance(cfg, Config) else Config(cfg))
-        object.__setattr__(cfg, "_format_python_code", False)  # yapf would take a second each time it is logged
-        return super().from_cfg(cfg)
+        values = Config(cfg).to_dict() if isinstance(cfg, dict) else cfg.to_dict()
+        name = Path(getattr(cfg, "filename", None) or "config").stem
+        return super().from_cfg(as_mmengine_config(complete(Draft(name, values), fit="train").cfg, name))
 
     @property
     def network(self) -> nn.Module:
+        """The model without its distributed wrapper."""
         return self.model.module if is_model_wrapper(self.model) else self.model
 
+    def use_data(self, data: RunData) -> None:
+        """Have the data sets take the images of `data`, rather than read their folders themselves."""
+        for loader, splits in data.splits.items():
+            for dataset, split in zip(aerial_datasets({loader: getattr(self, f"_{loader}")}, loader), splits):
+                dataset["chosen"] = lambda split=split: split
+
     def setup_env(self, env_cfg: dict) -> None:
-        reuse_freed_memory()
         use_backend(self.cfg.get("deform_backend"))
-        start_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
+        start_process_group(self.launcher, env_cfg.get("dist_cfg", {}), pick_device(self.cfg.get("device")))
         super().setup_env(env_cfg)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **{"name": self._unique_name(), **kwargs})
-        if "progress" in self.cfg.get("default_hooks", {}):
+        if (self.cfg.get("default_hooks") or {}).get("progress"):
             logger.handlers[0].setLevel(logging.ERROR)
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
-        if isinstance(visualizer, dict):
-            visualizer = dict(visualizer, name=self._unique_name())
+        if visualizer is None or isinstance(visualizer, dict):
+            visualizer = dict(visualizer or dict(type="Visualizer"), name=self._unique_name())
         return super().build_visualizer(visualizer)
 
     def _unique_name(self) -> str:
@@ -78,32 +102,77 @@ class AerodetRunner(Runner):
         return f"{self.experiment_name}_{next(_NUMBERS)}"
 
     def dump_config(self) -> None:
-        """Not before `train` has claimed the folder, and never for a test, which would replace the run's."""
+        """Do nothing: `train` saves the config, once the folder is known to be this run's."""
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
-        model.train()  # MMYOLO freezes stages here, and DDP must see them frozen
-        if self.distributed and not torch.cuda.is_available():
-            return wrap_on_cpu(model, self.cfg.get("find_unused_parameters", False))
-        return super().wrap_model(model_wrapper_cfg, model)
+        device = pick_device(self.cfg.get("device"))
+        model.to(device).train()  # MMYOLO freezes stages here, and DDP must see them frozen
+        if not self.distributed:
+            return revert_sync_batchnorm(model)
+        if device.type == "cuda":
+            return super().wrap_model(model_wrapper_cfg, model)
+        return wrap_on_cpu(revert_sync_batchnorm(model), model_wrapper_cfg, self.cfg.get("find_unused_parameters"))
+
+    def register_default_hooks(self, hooks: dict | None = None) -> None:
+        """A `param_scheduler` is always stepped. A hook under the name `checks` or `norms` replaces aerodet's."""
+        hooks = dict(hooks or {})
+        if self.cfg.get("param_scheduler") and not hooks.get("param_scheduler"):
+            hooks["param_scheduler"] = dict(type="ParamSchedulerHook")
+        for hook in nodes_of(hooks, "CheckpointHook"):  # which must be told that a higher AP is better
+            hook.setdefault("greater_keys", [*CheckpointHook._default_greater_keys, "AP", "AR"])
+        ours = dict(checks=TrainingChecksHook(), norms=NormStatisticsHook(plain_means=not is_stock(self.cfg)))
+        stock = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
+        super().register_default_hooks(
+            {name: hook for name, hook in (ours | hooks).items() if hook or name in stock}
+        )
+
+    def build_train_loop(self, loop: Any) -> Any:
+        if isinstance(loop, dict):
+            loop = dict(loop)
+            if type_of(loop) == "FittedTrainLoop" and not is_stock(self.cfg):
+                loop.setdefault("schedule", {})
+            if (schedule := loop.pop("schedule", None)) is not None:  # which any loop can follow
+                self.register_hook(ScheduleHook(**schedule))
+            if type_of(loop) == "IterBasedTrainLoop" and "max_iters" in loop:
+                loop.pop("max_epochs", None)  # of the config that this one inherits from
+        loop = super().build_train_loop(loop)
+        for dataset in aerial_datasets_in(loop.dataloader.dataset) if self.world_size > 1 else ():
+            for cache in dataset.caches.values():
+                cache.share(all_gather_object)
+        return loop
 
     def train(self) -> nn.Module:
-        with claim(Path(self.work_dir), self._resume, self._load_from):
-            super().dump_config()
+        reuse_freed_memory()
+        with ExitStack() as stack:
+            spec = self.spec
+            if spec is None:
+                draft = Draft(Path(self.cfg.filename).stem, self.cfg.to_dict())
+                spec = self.spec = decided_once(lambda: describe_training(draft, {}, self.work_dir))
+                stack.enter_context(claim(spec, Path(self.work_dir)))
+                self._resume, self._load_from = spec.cfg["resume"], spec.cfg.get("load_from")
+                self.use_data(spec.data)
+            for hook in self.hooks:
+                if isinstance(hook, ProgressHook):
+                    stack.callback(hook.close_bars)  # so that an error's message comes last
+            with starting(spec.name):
+                self._train_loop = self.build_train_loop(self._train_loop)
+                self.optim_wrapper: Any = self.build_optim_wrapper(self.optim_wrapper)
+                self._val_loop: Any = self._val_loop and self.build_val_loop(self._val_loop)
+            with on_main_rank() as main:
+                if main:
+                    save_description(spec, Path(self.work_dir))
+                    splits = [split for each in spec.data.splits.values() for split in each]
+                    say(*spec.notes, *(line for split in splits for line in split.summary()))
             self._training = True
-            try:
-                return super().train()
-            finally:
-                self._training = False
-                self.call_hook("close_bars")
+            return super().train()
+
+    def _init_model_weights(self) -> None:
+        if not self._resume:  # which would download the weights that a backbone started from
+            super()._init_model_weights()
 
     def _maybe_compile(self, target: str) -> None:
-        """Only the network. Assignment and suppression have sizes that depend on the data."""
-        options, network = self.cfg.get("compile"), self.network
-        if options and hasattr(getattr(network, "bbox_head", None), "logits"):
-            options = options if isinstance(options, dict) else {}
-            for owner, method in ((network, "extract_feat"), (network.bbox_head, "logits")):
-                setattr(owner, method, torch.compile(getattr(owner, method), **options))
-        elif options:
+        options = self.cfg.get("compile")
+        if options and not compile_network(self.network, options if isinstance(options, dict) else {}):
             super()._maybe_compile(target)
 
     @master_only
@@ -116,29 +185,27 @@ class AerodetRunner(Runner):
         meta: dict | None = None,
         **kwargs: Any,
     ) -> None:
-        """Without the optimizer the file holds the averaged weights alone. Broken weights are never saved."""
-        state = self.network.state_dict()
-        if (
-            not torch.stack([tensor.sum() for tensor in state.values() if tensor.is_floating_point()])
-            .isfinite()
-            .all()
-        ):
-            raise AerodetError(f"the weights hold NaN, so training stops without saving them. {NAN_ADVICE}")
-        loop = {**self.train_loop.state_dict(), "iter": (meta or {}).get("iter", self.iter)}
-        checkpoint: dict[str, Any] = {"state_dict": state}
-        checkpoint["meta"] = {
-            **(meta or {}),
-            **loop,
-            "format_version": FORMAT_VERSION,
-            "aerodet_version": aerodet.__version__,
-            "config_name": Path(self.cfg.filename or "").stem,
-            "config_data": self.cfg.to_dict(),
-            "dataset_meta": self.train_dataloader.dataset.metainfo,
-            "seed": self.seed,
-        }
+        """Without the optimizer the file holds the averaged weights alone."""
+        if not has_finite_weights(self.network):  # `TrainingChecksHook` then stops all ranks together
+            self.logger.warning(f"{filename} is not saved, since the weights hold NaN")
+            return
+        given: dict[str, Any] = meta or {}
+        data = self.spec.data if self.spec else RunData()
+        ours = replace(
+            position_of(self, given.get("iter") or self.iter),
+            config_name=Path(self.cfg.filename).stem,
+            config_data=self.cfg.to_dict(),
+            config_as_read=self.spec.as_read if self.spec else None,
+            history=data.history,
+            frame_sides=data.frame_sides,
+            object_sides=data.object_sides,
+            seed=self.seed,
+        )
+        dataset_meta = getattr(self.train_dataloader.dataset, "metainfo", {})
+        checkpoint = dict(state_dict=self.network.state_dict(), meta=given | ours.as_dict(dataset_meta))
         self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
         if save_optimizer:
-            checkpoint["optimizer"] = self.optim_wrapper.state_dict()
+            checkpoint |= training_state(self)
         else:
             checkpoint.pop("ema_state_dict", None)
         write_checkpoint(Path(out_dir, filename), checkpoint)
@@ -147,49 +214,27 @@ class AerodetRunner(Runner):
         checkpoint = read_checkpoint(filename)
         network = getattr(self.network, "module", self.network)  # inside test-time augmentation
         require_fit(network, checkpoint, filename)
-        loader = self.train_dataloader if self._training else self.test_dataloader
-        trained, wanted = class_names(checkpoint), tuple(loader.dataset.metainfo["classes"])
-        if trained not in (None, wanted) and (self._resume or not self._training):
-            raise AerodetError(f"{filename}: was trained on the classes {trained}, but the config has {wanted}")
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         network.load_state_dict(checkpoint["state_dict"], strict=False)
-        if not self._training and self.cfg.get("fold_norms"):
-            fold_norms(network)
         self._has_loaded = True
         return checkpoint
 
     def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:
         checkpoint = self.load_checkpoint(filename)
-        meta = checkpoint["meta"]
-        if "optimizer" not in checkpoint or "format_version" not in meta:
-            raise AerodetError(f"{filename}: holds no aerodet training state; resume from the run's last.pth")
-        groups = [dict(group) for group in self.optim_wrapper.optimizer.param_groups]
-        self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
-        if plain(self.cfg.optim_wrapper.optimizer) != meta["config_data"]["optim_wrapper"]["optimizer"]:
-            self.optim_wrapper.optimizer.param_groups = groups  # the config's new rates, with the saved state
-        self.train_loop.load_state_dict(meta)
-        self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
-        self.train_loop.sampler.seed = meta["seed"]
+        if "optimizer" not in checkpoint:
+            raise AerodetError(f"{filename}: holds no training state; resume from the run's last.pth")
+        restore_training_state(self, checkpoint, Meta.of(checkpoint, filename))
+        self.register_hook(ResumedValidationHook())
         if self.rank == 0:
-            say(f"Resuming {filename} after {self.train_loop.epochs_done:.4g} epochs")
+            epochs = self.iter / len(self.train_dataloader)
+            say(f"Resuming {filename} with its own recipe, after {epochs:.4g} epochs")
 
     def load_or_resume(self) -> None:
-        if self._resume and self._load_from is None:  # `last_checkpoint` goes stale when a run is moved
-            self._load_from = latest_checkpoint(Path(self.work_dir))
-            self._resume = self._load_from is not None
-        super().load_or_resume()
-        if self._training:
-            self._record_splits()
-        if self._training and not self._has_loaded and self.cfg.get("weights"):
-            self._start_from(self.cfg.weights)
-
-    @master_only
-    def _record_splits(self) -> None:
-        """List the images of each split that was made by seed."""
-        for loader in (self.train_dataloader, *([self.val_dataloader] if self.val_loop else [])):
-            if getattr(dataset := loader.dataset, "dealt", None):
-                names = "".join(f"{info['record'].name}\n" for info in dataset.data_list)
-                write_text(Path(self.work_dir, "splits", f"{dataset.source.split}.txt"), names)
+        source = self._load_from or self.cfg.get("weights")
+        if self._training and source and not self._resume and not self._has_loaded:
+            self._start_from(source)
+        else:
+            super().load_or_resume()
 
     def _start_from(self, source: str) -> None:
         with on_main_rank() as main:
@@ -202,3 +247,16 @@ class AerodetRunner(Runner):
             dense = tensor.contiguous()
             broadcast(dense)
             tensor.copy_(dense)
+
+
+def build_runner(cfg: dict, name: str, data: RunData) -> AerodetRunner:
+    """Return the runner of a complete config called `name`, which is to use the images of `data`."""
+    with DefaultScope.overwrite_default_scope("mmyolo"):
+        kind = RUNNERS.get(cfg.get("runner_type", "AerodetRunner"))
+    if not (isinstance(kind, type) and issubclass(kind, AerodetRunner)):
+        raise AerodetError(
+            f"{name}: runner_type must be AerodetRunner or a subclass of it, not {cfg['runner_type']}"
+        )
+    runner = kind.from_cfg(as_mmengine_config(cfg, name))
+    runner.use_data(data)
+    return runner

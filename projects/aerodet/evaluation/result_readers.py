@@ -13,7 +13,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from aerodet.datasets.formats.common import child, holds, label_files
+from aerodet.datasets.formats.common import label_files
+from aerodet.datasets.formats.folders import child, holds
 from aerodet.datasets.formats.rows import read_rows
 from aerodet.datasets.records import Problem
 from aerodet.errors import AerodetError

@@ -12,8 +12,7 @@ from aerodet.compat.safe_load import safe_load
 from aerodet.errors import AerodetError
 from aerodet.files import atomic_write
 from aerodet.weights import ultralytics_file
-
-FORMAT_VERSION = 1
+from aerodet.weights.meta import FORMAT_VERSION
 
 
 def plain(value: Any) -> Any:

@@ -6,35 +6,22 @@ import os
 import statistics
 import sys
 import threading
-import time
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import torch
-from mmengine.hooks import Hook
 
+from aerodet.accel.devices import pick_device
 from aerodet.analysis.cost import count
 from aerodet.analysis.sweep.columns import figures_of
 from aerodet.analysis.sweep.store import FORMAT_VERSION, RunFolder
+from aerodet.config import read_config
 from aerodet.console import guarded
-from aerodet.engine.jobs import build_tester, train
-from aerodet.engine.run_folder import BEST, LAST
+from aerodet.engine.jobs import evaluate, train
+from aerodet.engine.training_state import position_of
 from aerodet.evaluation.report import write_json
 from aerodet.spec.model import network_size
-
-
-class _Stopwatch(Hook):
-    """Seconds an image, from the loaded frame to boxes on the host."""
-
-    def __init__(self) -> None:
-        self.seconds: list[float] = []
-
-    def before_test_iter(self, *args: Any, **kwargs: Any) -> None:
-        self.start = time.perf_counter()
-
-    def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
-        self.seconds.append((time.perf_counter() - self.start) / len(outputs))
+from aerodet.spec.resume import BEST, latest_checkpoint
 
 
 def read_curves(folder: Path, protocol: str) -> dict[str, list[tuple[int, float]]]:
@@ -60,16 +47,22 @@ def read_curves(folder: Path, protocol: str) -> dict[str, list[tuple[int, float]
 
 def run_job(folder: str) -> None:
     run = RunFolder(Path(folder))
-    loop = train(run.config, run.path, resume=True).train_loop
-    trained = dict(epochs=loop.epochs_done, training_seconds=loop.seconds)
-    del loop
-    tester = build_tester(run.config, run.path / (BEST if (run.path / BEST).exists() else LAST), run.path / "test")
-    tester.register_hook(stopwatch := _Stopwatch(), "HIGHEST")
-    tester.test()
-    result = figures_of(next(m.outcome for m in tester.test_evaluator.metrics if hasattr(m, "outcome")))
-    size = network_size(tester.cfg.to_dict())
-    result["figures"] |= count(tester.cfg.model, (size, size)) | dict(fps=1 / statistics.median(stopwatch.seconds))
-    gpu = torch.cuda.is_available()
+    # The data may have moved since the run began.
+    root = (
+        read_config(run.config).values["applied_settings"].get("data_root")
+        if latest_checkpoint(run.path)
+        else None
+    )
+    runner = train(run.config, run.path, resume=True, **(dict(data_root=root) if root else {}))
+    cfg, position = runner.cfg.to_dict(), position_of(runner, runner.iter)
+    trained = dict(epochs=runner.iter / len(runner.train_dataloader), training_seconds=position.seconds)
+    del runner
+    weights = run.path / BEST if (run.path / BEST).exists() else latest_checkpoint(run.path)
+    scored = evaluate(run.config, weights or run.path / BEST, run.path / "test", device=cfg.get("device"))
+    assert scored.outcome
+    result, size = figures_of(scored.outcome), network_size(cfg)
+    result["figures"] |= (count(cfg["model"], (size, size)) if size else {}) | dict(fps=1 / scored.seconds)
+    gpu = pick_device(cfg.get("device")).type == "cuda"
     device = torch.cuda.get_device_name() if gpu else f"a CPU with {torch.get_num_threads()} thread(s)"
     curves = read_curves(run.path, result["protocol"])
     write_json(

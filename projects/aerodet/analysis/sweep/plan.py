@@ -10,20 +10,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mmengine.config import Config
-
 from aerodet.analysis.sweep.columns import COLUMNS
-from aerodet.config import ROW_NAME, apply_settings, datasets_of, find_config, read_config
+from aerodet.config import ROW_NAME, Draft, complete, find_config, read_config
 from aerodet.datasets.layout import reading_once
 from aerodet.datasets.records import Split
 from aerodet.datasets.source import Source
-from aerodet.engine.own_data import fit_to_data
 from aerodet.errors import AerodetError
-from aerodet.trees import listed, walk
+from aerodet.spec.sections import aerial_datasets
+from aerodet.spec.settings import comes_in_scales
+from aerodet.spec.training import refuse_idle_options
+from aerodet.trees import listed, lookup, type_of, walk
 
 MAX_RUNS = 10_000
 _NO_EFFECT = ("data_root", "work_dir", "num_workers", "persistent_workers", "pin_memory", "cache_gb", "visualizer")
-_BOOKKEEPING = ("applied_settings", "custom_imports", "coco_weights", "log_level")
+_BOOKKEEPING = ("applied_settings", "custom_imports", "coco_weights", "log_level", "pixel_range", "bands")
+_SHIPPED_HEADS = ("", "YOLOv8HeadModule", "SharedHeadModule", "DyHeadModule")
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Row:
     name: str
     label: str
     paper: dict[str, float]
-    cfg: Config | None = None  # as `aerodet train` would read it
+    cfg: dict | None = None  # complete
     digest: str = ""
     results: list[Path] = field(default_factory=list)  # another detector's, one for each seed
     given: dict[str, float] = field(default_factory=dict)  # and the costs that its owner states
@@ -42,23 +43,27 @@ class Study:
     title: str
     rows: list[Row]
     seeds: list[int]
-    complete: Config  # the study's own config, which names the data and the protocol
+    complete: dict  # the study's own config, which names the data and the protocol
 
-    def test_source(self) -> tuple[Source, Path]:
-        dataset = self.complete.test_dataloader.dataset
-        return Source(**Source.keys_of(dataset)), Path(dataset.data_root)
+    def test_source(self) -> tuple[Source, Any]:
+        """Return the split that the study is scored on, and its `data_root`."""
+        dataset = self.complete["test_dataloader"]["dataset"]
+        return Source.of(dataset), dataset["data_root"]
 
     @property
     def protocol(self) -> str:
         return next(
-            listed(node["protocols"])[0] for node in walk(self.complete.test_evaluator) if "protocols" in node
+            listed(node["protocols"])[0] for node in walk(self.complete["test_evaluator"]) if "protocols" in node
         )
 
 
-def _complete(cfg: Config) -> Config:
-    cfg = copy.deepcopy(cfg)
-    fit_to_data(cfg, quiet=True)
-    return apply_settings(cfg)
+def _complete(draft: Draft, options: dict[str, Any]) -> dict:
+    """A study's scale passes by the rivals that come in one size."""
+    if not comes_in_scales(draft.merged):
+        options = options | dict(model_scale=None)
+    cfg = complete(draft, [options], "train").cfg
+    refuse_idle_options(cfg, draft.row, draft.name)
+    return cfg
 
 
 def _describe(split: Split) -> str:
@@ -70,9 +75,9 @@ def _describe(split: Split) -> str:
     return digest.hexdigest()
 
 
-def _own_files(cfg: Config) -> list[Path]:
+def _own_files(cfg: dict) -> list[Path]:
     """The starting weights, and the user's modules that define a part which this config uses."""
-    used = {str(node.get("type")).rpartition(".")[2] for node in walk(cfg.to_dict())}
+    used = {str(node.get("type")).rpartition(".")[2] for node in walk(cfg)}
     imported = tuple(name for name in listed(cfg.get("custom_imports", {}).get("imports")) if name != "aerodet")
     modules = [m for name, m in sys.modules.items() if any(f"{name}.".startswith(f"{own}.") for own in imported)]
     files = [getattr(module, "__file__", None) for module in modules if used & vars(module).keys()]
@@ -80,16 +85,19 @@ def _own_files(cfg: Config) -> list[Path]:
     return [Path(file) for file in files if file and Path(file).is_file()]
 
 
-def _digest(complete: Config, described: dict[str, str]) -> str:
+def _digest(cfg: dict, described: dict[str, str]) -> str:
     """`described` remembers each split's digest from row to row."""
-    parts = [hashlib.sha256(path.read_bytes()).hexdigest() for path in _own_files(complete)]
-    for dataset in datasets_of(complete):
-        if dataset.get("type") == "AerialDataset":
-            source, root = Source(**Source.keys_of(dataset)), Path(dataset["data_root"])
-            if (key := repr((source, root))) not in described:
-                described[key] = _describe(source.read(root, None, for_test=True))
-            parts.append(described[key])
-    values = {key: value for key, value in complete.to_dict().items() if key not in _BOOKKEEPING}
+    own_files = _own_files(cfg)
+    parts = [hashlib.sha256(path.read_bytes()).hexdigest() for path in own_files]
+    for dataset in aerial_datasets(cfg):
+        source, root = Source.of(dataset), dataset["data_root"]
+        if (key := repr((source, root))) not in described:
+            described[key] = _describe(source.read(root, None, for_test=True))
+        parts.append(described[key])
+    own_head = own_files and type_of(lookup(cfg, "model.bbox_head.head_module")) not in _SHIPPED_HEADS
+    if cfg.get("param_scheduler") or own_head:  # results that release 0.2.0 stored for these never ran them
+        parts.append("run in full")
+    values = {key: copy.deepcopy(value) for key, value in cfg.items() if key not in _BOOKKEEPING}
     for node in walk(values):
         for key in _NO_EFFECT:
             if key != "data_root" or node.get("type") == "AerialDataset":
@@ -105,8 +113,8 @@ def _figures(values: Any, where: str) -> dict[str, float]:
     return dict(values)
 
 
-def _listed_rows(study: Config, path: Path, only: Sequence[str], results: dict[str, list[str]]) -> dict[str, dict]:
-    rows = study.to_dict().get("rows")
+def _listed_rows(study: dict, path: Path, only: Sequence[str], results: dict[str, list[str]]) -> dict[str, dict]:
+    rows = study.get("rows")
     if not isinstance(rows, dict) or not rows or not all(isinstance(row, dict) for row in rows.values()):
         raise AerodetError(f"{path}: is no study: it needs `rows`, a dict from each row's name to its overrides")
     if unknown := [name for name in only if name not in rows]:
@@ -132,21 +140,29 @@ def plan(
 ) -> Study:
     """`options` go to every row, over its own values. Seeds count up from the config's."""
     path = find_config(name)
-    study = read_config(path, options)
+    draft = read_config(path)
+    study = draft.values | {key: options[key] for key in ("title", "note") if key in options}
+    options = {key: value for key, value in options.items() if key not in ("title", "note")}
     listed_rows = _listed_rows(study, path, only, results or {})
     if "applied_settings" not in study:
         raise AerodetError(f"{path}: a study must be built on one of aerodet's configs")
     if not 0 < seeds * len(listed_rows) <= MAX_RUNS:
         raise AerodetError(f"a sweep has from 1 to {MAX_RUNS:,} runs, not {seeds * len(listed_rows):,}")
-    rows, complete = [], _complete(study)
+    rows, base = [], _complete(Draft(draft.name, study), options)
+    scale = options.get("model_scale") or study.get("model_scale")
     described: dict[str, str] = {}
     for key, values in listed_rows.items():
         row = Row(key, str(values.get("label", key)), _figures(values.get("paper", {}), f"{path}: {key}.paper"))
         if "results" in values:
             row.results, row.given = values["results"], _figures(values.get("cost", {}), f"{path}: {key}.cost")
         else:
-            row.cfg = read_config(f"{path}:{key}", options)
-            row.digest = _digest(_complete(row.cfg), described)
+            row.cfg = _complete(read_config(f"{path}:{key}"), options)
+            row.digest = _digest(row.cfg, described)
+            if scale and not comes_in_scales(row.cfg):
+                row.label += " (not scaled)"
         rows.append(row)
-    first = study.get("randomness", {}).get("seed") or 0
-    return Study(str(study.get("title", path.stem)), rows, list(range(first, first + seeds)), complete)
+    trained = [row.cfg for row in rows if row.cfg]
+    if options.get("model_scale") and trained and not any(map(comes_in_scales, trained)):
+        raise AerodetError(f"{path}: --scale (model_scale) has no effect, as each of these models has one size")
+    first = lookup(base, "randomness.seed") or 0
+    return Study(str(study.get("title", path.stem)), rows, list(range(first, first + seeds)), base)

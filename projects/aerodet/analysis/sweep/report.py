@@ -19,6 +19,10 @@ from aerodet.media.figures import chart
 Results = dict[str, list[dict]]  # by row, one for each seed
 _FIXED = ("parameters", "gflops")  # the same at every seed
 _CURVES = {"AP50": "validation AP50", "AP": "validation AP", "loss": "training loss of a batch"}
+REPORT_FILES = (
+    *(f"report.{suffix}" for suffix in ("md", "tex", "csv", "json")),
+    *(f"curves_{key}.png" for key in _CURVES),
+)
 
 
 def _values(runs: Iterable[dict], part: str, key: str) -> list[float]:

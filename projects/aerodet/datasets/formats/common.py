@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from aerodet.datasets.formats.folders import child, holds  # noqa: F401 (for the readers of results)
 from aerodet.datasets.formats.rows import report
 from aerodet.datasets.records import Kind, Problem, Record, Split
 from aerodet.errors import AerodetError

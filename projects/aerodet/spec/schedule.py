@@ -3,7 +3,24 @@
 import math
 from dataclasses import dataclass
 
+from aerodet.errors import AerodetError
+from aerodet.trees import lookup, type_of
+
 SHAPES = {"linear": lambda progress: progress, "cosine": lambda progress: (1 - math.cos(math.pi * progress)) / 2}
+SCHEDULE_RATE_KEYS = ("shape", "final_lr_factor", "warmup_momentum", "warmup_bias_lr")  # which only set rates
+
+
+def scheduler_of(cfg: dict) -> str | None:
+    """Return the name of what sets a config's learning rate in the place of `train_cfg.schedule`, if anything."""
+    hook = type_of(lookup(cfg, "default_hooks.param_scheduler"))
+    if hook in ("", "ParamSchedulerHook"):
+        return "param_scheduler" if cfg.get("param_scheduler") else None
+    if cfg.get("param_scheduler") and hook.startswith(("YOLOv5", "PPYOLOE")):
+        raise AerodetError(
+            f"param_scheduler and {hook} would both set the rate. To use the first, set "
+            "default_hooks = dict(param_scheduler=dict(_delete_=True, type='ParamSchedulerHook'))"
+        )
+    return hook
 
 
 @dataclass(frozen=True)
@@ -25,22 +42,24 @@ class Schedule:
 
     def __post_init__(self) -> None:
         if self.shape not in SHAPES:
-            raise ValueError(f"the schedule's shape must be one of {', '.join(SHAPES)}, not {self.shape!r}")
+            raise AerodetError(f"the schedule's shape must be one of {', '.join(SHAPES)}, not {self.shape!r}")
 
     def lr_factor(self, progress: float) -> float:
+        """The rate after warm-up, as a share of the optimizer's."""
         return 1 + (self.final_lr_factor - 1) * SHAPES[self.shape](progress)
 
-    def warmth(self, step: int, steps_per_epoch: int, progress: float) -> float:
+    def warmup(self, step: int, steps_per_epoch: int, progress: float) -> float:
         """0 at the start of warm-up, and 1 from its end."""
         steps = max(self.warmup_epochs * steps_per_epoch, self.warmup_min_steps)
         if not steps or not self.warmup_max_share:
             return 1.0
         return min(max(step / steps, progress / self.warmup_max_share), 1.0)
 
-    def accumulation(self, batch: int, total_steps: float, warmth: float) -> int:
+    def accumulation(self, batch: int, total_steps: float, warmup: float) -> int:
         """Batches per update: enough for the nominal batch, unless that leaves the run too few updates."""
         full = max(min(round(self.nominal_batch / batch), int(total_steps // max(self.min_updates, 1))), 1)
-        return round(1 + (full - 1) * warmth)
+        return round(1 + (full - 1) * warmup)
 
-    def mosaic(self, progress: float, total_epochs: float) -> bool:
-        return progress < 1 - min(self.close_mosaic_epochs / total_epochs, self.close_mosaic_max_share) - 1e-9
+    def mosaic_epochs(self, total_epochs: float) -> float:
+        """How many epochs of a run have mosaic."""
+        return total_epochs - min(self.close_mosaic_epochs, self.close_mosaic_max_share * total_epochs)

@@ -1,0 +1,100 @@
+"""The description of a training run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from aerodet.config import Draft, complete
+from aerodet.datasets.history import History
+from aerodet.errors import AerodetError
+from aerodet.spec.resume import find_run, latest_checkpoint, resumed_config
+from aerodet.spec.run_data import RunData, training_data
+from aerodet.spec.schedule import SCHEDULE_RATE_KEYS, scheduler_of
+from aerodet.trees import leaves, lookup
+from aerodet.weights.checkpoint import read_checkpoint
+from aerodet.weights.meta import Meta
+
+
+@dataclass
+class TrainingSpec:
+    """All that decides a training run.
+
+    Args:
+        name: Of its config.
+        cfg: The complete config. With `resume` set, `load_from` is the checkpoint to go on from.
+        config_file, as_read: The config's file, and its values before any option.
+        data: Its images.
+        work_dir: The folder that the user chose, or that the resumed run is in.
+        notes: What to tell the user before it starts.
+    """
+
+    name: str
+    cfg: dict
+    config_file: Path | None
+    as_read: dict
+    data: RunData
+    work_dir: Path | None
+    notes: list[str]
+
+    @property
+    def resumed_from(self) -> Path | None:
+        return Path(self.cfg["load_from"]) if self.cfg.get("resume") else None
+
+
+def _starting_history(cfg: dict) -> History:
+    source = cfg.get("load_from") or cfg.get("weights")
+    if not source or not Path(source).expanduser().is_file():
+        return History()
+    return Meta.of(read_checkpoint(source), source).history
+
+
+def refuse_idle_options(cfg: dict, options: dict[str, Any], name: str) -> None:
+    """Refuse real keys among `options` that another value of the complete config `name` leaves without effect."""
+    scheduler = scheduler_of(cfg)
+    for key, _ in leaves(options):
+        if scheduler and key.removeprefix("train_cfg.schedule.") in SCHEDULE_RATE_KEYS:
+            raise AerodetError(f"{name}: {scheduler} alone sets the rate, so nothing reads the option {key}")
+    if scheduler and lookup(cfg, "train_cfg.minutes") and not lookup(cfg, "train_cfg.max_epochs"):
+        raise AerodetError(f"{name}: {scheduler} counts epochs or batches, so --minutes needs --epochs too")
+    if options.get("weights") and cfg.get("load_from"):
+        raise AerodetError(f"{name}: has both weights and load_from={cfg['load_from']}; set one of them to None")
+
+
+def describe_training(
+    draft: Draft, options: dict[str, Any], work_dir: str | Path | None = None, resume: bool | str | Path = False
+) -> TrainingSpec:
+    """Decide a run from its config, options and data.
+
+    Args:
+        work_dir: The run's folder; by default the config's, or one in `work_dirs`.
+        resume: A checkpoint to go on from, or True for the latest of this config and data.
+    """
+    asked = draft.merged | options
+    chosen = work_dir or asked.get("work_dir")
+    folder, notes = Path(chosen).expanduser() if chosen else None, []
+    if resume is False and asked.get("resume"):
+        resume = asked.get("load_from") or True
+    checkpoint = None if isinstance(resume, bool) else Path(resume).expanduser()
+    if checkpoint and checkpoint.is_dir():
+        checkpoint = latest_checkpoint(checkpoint) or checkpoint / "last.pth"
+    if resume is True:
+        absent = f"{folder} has no run to resume yet, so a new one starts."
+        checkpoint, absent = (latest_checkpoint(folder), absent) if folder else find_run(draft, options)
+        if checkpoint is None:
+            notes.append(absent)
+
+    if checkpoint:
+        meta = Meta.of(read_checkpoint(checkpoint), checkpoint)
+        done = resumed_config(meta, checkpoint, draft, options)
+        refuse_idle_options(done.cfg, options, draft.name)
+        done.cfg.update(resume=True, load_from=str(checkpoint))
+        data = training_data(done.cfg, meta.history, meta.config_data)
+        folder = folder or checkpoint.parent
+    else:
+        done = complete(draft, [options], "train")
+        refuse_idle_options(done.cfg, draft.row | options, draft.name)
+        done.cfg["resume"] = False
+        data = training_data(done.cfg, _starting_history(done.cfg))
+    return TrainingSpec(
+        draft.name, done.cfg, draft.path, draft.merged, data, folder, notes + done.notes + data.notes
+    )
