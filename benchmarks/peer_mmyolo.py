@@ -13,7 +13,7 @@ from mmengine.config import Config
 
 import harness
 from aerodet.compat.config_paths import config_folder
-from aerodet.config import find_config, load_config
+from aerodet.spec.config import find_config, load_config
 from aerodet.trees import walk
 from deform_conv import torchvisions
 

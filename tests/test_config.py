@@ -5,7 +5,7 @@ import pytest
 from mmengine.config import Config
 
 from aerodet import AerodetError, load_config
-from aerodet.config import find_config
+from aerodet.spec.config import find_config
 from aerodet.spec.model import network_size
 from aerodet.spec.sections import datasets_of
 from aerodet.trees import differences, merge, walk

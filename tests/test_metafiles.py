@@ -3,7 +3,7 @@ import yaml
 
 from aerodet import load_config
 from aerodet.analysis.cost import count
-from aerodet.config import shipped_configs
+from aerodet.spec.config import shipped_configs
 from helpers import ROOT
 
 

@@ -13,7 +13,7 @@ from aerodet.errors import AerodetError
 __version__ = "0.3.0.dev0"
 __all__ = ["AerodetError", "Detector", "load_config"]
 
-_LAZY = {"Detector": "aerodet.inference.detector", "load_config": "aerodet.config"}
+_LAZY = {"Detector": "aerodet.inference.detector", "load_config": "aerodet.spec.config"}
 
 
 def __getattr__(name: str) -> Any:

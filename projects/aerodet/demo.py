@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from aerodet.config import load_config
 from aerodet.datasets.synthetic import write_scenes
 from aerodet.engine.jobs import train
 from aerodet.errors import AerodetError
@@ -10,6 +9,7 @@ from aerodet.inference.batch import detect_files, planned_files
 from aerodet.inference.detector import Detector
 from aerodet.inference.sources import plan
 from aerodet.outputs import Job, claim_folder
+from aerodet.spec.config import load_config
 from aerodet.spec.resume import LAST
 
 TRAIN_SCENES, VAL_SCENES, PICTURES = 400, 48, 8

@@ -9,10 +9,10 @@ from torch.testing import assert_close
 
 from aerodet import Detector
 from aerodet.analysis.heatmap import Explainer, grad_cam, grad_cam_plus_plus
-from aerodet.config import shipped_configs
 from aerodet.evaluation.breakdown import judge
 from aerodet.evaluation.tables import Detections
 from aerodet.media.images import read_image
+from aerodet.spec.config import shipped_configs
 from aerodet.weights.checkpoint import write_checkpoint
 from helpers import cli, model_of, record
 

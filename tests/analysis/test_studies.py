@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from aerodet import AerodetError, load_config
-from aerodet.config import read_config, shipped_configs
 from aerodet.engine.jobs import train
+from aerodet.spec.config import read_config, shipped_configs
 from helpers import TINY, model_of
 
 STUDIES = [name for name, path in shipped_configs().items() if path.parent.name == "ablations"]

@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmyolo.registry import DATASETS
 
 import formats
-from aerodet.config import complete, find_config, read_config
+from aerodet.spec.config import complete, find_config, read_config
 from aerodet.weights.checkpoint import class_names, read_checkpoint
 from helpers import TINY_FLAGS, cli, write
 

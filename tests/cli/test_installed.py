@@ -27,7 +27,7 @@ def install(what, tmp_path):
     run(*PIP, "install", *OFFLINE, "--target", tmp_path / "site", what)
     shutil.rmtree(tmp_path / "source")
     place = dict(env={"PYTHONPATH": str(tmp_path / "site")}, cwd=tmp_path)
-    found = python("from aerodet.config import find_config; print(find_config('ptcdet_s_visdrone'))", **place)
+    found = python("from aerodet.spec.config import find_config; print(find_config('ptcdet_s_visdrone'))", **place)
     assert found.startswith(str(tmp_path / "site"))
     return tmp_path / "site/bin/aerodet", place
 

@@ -167,7 +167,7 @@ val_evaluator = dict(_delete_=True, type="ProtocolMetric", protocols="coco")
         None, tmp_path / "run", config=config, epochs=1, batch_size=4, classes=("boat", "no"), **files
     )
     assert len(steps) == 2 and read_checkpoint(tmp_path / "run/best.pth")["meta"]["metric"] == "coco/AP"
-    assert runner.val_evaluator.metrics[0].outcome.scores[0].objects == {"boat": 4, "no": 2}
+    assert runner.val_evaluator.metrics[0].outcome.scores[0].objects == {"boat": 2, "no": 4}  # by number
 
 
 def test_a_stock_schedule_is_stretched_to_the_epochs():

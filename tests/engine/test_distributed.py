@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from aerodet.config import shipped_configs
 from aerodet.engine import jobs
+from aerodet.spec.config import shipped_configs
 from helpers import ROOT, TINY, TINY_FLAGS, launch_env, model_of, run, write
 
 SAVE_EACH_RANK = """

@@ -8,11 +8,11 @@ import pytest
 
 import formats
 from aerodet import AerodetError
-from aerodet.config import read_config
 from aerodet.datasets.layout import discover
 from aerodet.datasets.splits import in_proportion, read_split
 from aerodet.datasets.synthetic import draw_scene, write_scenes
 from aerodet.engine.jobs import evaluate, train
+from aerodet.spec.config import read_config
 from aerodet.spec.training import describe_training
 from helpers import cli, write
 from spying import CONFIG

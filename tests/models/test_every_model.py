@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from aerodet.config import shipped_configs
+from aerodet.spec.config import shipped_configs
 from helpers import model_of, randomise_norms, training_batch
 
 NETWORKS = [name for name in shipped_configs() if name.endswith("_visdrone") and "_r18_" not in name]

@@ -7,13 +7,13 @@ import numpy as np
 from mmengine.registry import DefaultScope
 from mmyolo.registry import DATASETS
 
-from aerodet.config import complete, read_config
 from aerodet.datasets.layout import discover, reading_once
 from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Kind, evenly_spread
 from aerodet.datasets.sampler import SampleIndex
 from aerodet.media.drawing import annotate
 from aerodet.media.images import write_image
+from aerodet.spec.config import complete, read_config
 
 
 def show(config: str, out: Path, count: int, split: str | None, options: dict[str, Any]) -> int:

@@ -10,8 +10,8 @@ from pathlib import Path
 from mmengine.config import DictAction
 
 from aerodet.compat.config_paths import config_folder
-from aerodet.config import complete, read_config, shipped_configs, write_config
 from aerodet.errors import AerodetError
+from aerodet.spec.config import complete, read_config, shipped_configs, write_config
 from aerodet.spec.sections import is_stock
 from aerodet.spec.settings import SETTINGS
 

@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aerodet.config import shipped_configs
+    from aerodet.spec.config import shipped_configs
 
     for name, path in shipped_configs().items():
         print(f"{name:32} {path}")

@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from aerodet.analysis.cost import as_text, profile
-    from aerodet.config import load_config
     from aerodet.evaluation.report import to_json
     from aerodet.ops.deform_conv import use_backend
+    from aerodet.spec.config import load_config
     from aerodet.spec.model import network_size
     from aerodet.spec.options import require_model_options
 

@@ -4,12 +4,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from aerodet.config import read_config
 from aerodet.datasets.layout import reading_once
 from aerodet.engine.scoring import Extras, Scored, report_folder, score
 from aerodet.errors import AerodetError
 from aerodet.inference.loading import open_model
 from aerodet.outputs import Job, claim_folder
+from aerodet.spec.config import read_config
 from aerodet.spec.scoring import describe_test
 from aerodet.trees import lookup
 

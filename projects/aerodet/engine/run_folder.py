@@ -7,12 +7,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from aerodet.config import write_config
 from aerodet.engine.ranks import on_main_rank
 from aerodet.errors import AerodetError
 from aerodet.evaluation.outcome import REPORT_FILES
 from aerodet.files import output_folder, remove_partial_files, write_text
 from aerodet.outputs import Job, claim_folder, without_outputs
+from aerodet.spec.config import write_config
 from aerodet.spec.resume import BEST, LAST, WORK_DIRS, latest_checkpoint
 from aerodet.spec.trained import roots_of
 from aerodet.spec.training import TrainingSpec

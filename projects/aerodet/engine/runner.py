@@ -22,7 +22,6 @@ from aerodet.accel.compiling import compile_network
 from aerodet.accel.devices import pick_device
 from aerodet.allocator import reuse_freed_memory
 from aerodet.compat.distributed import start_process_group, wrap_on_cpu
-from aerodet.config import Draft, as_mmengine_config, complete
 from aerodet.datasets.dataset import aerial_datasets_in
 from aerodet.engine.checkpoint_hook import ResumedValidationHook
 from aerodet.engine.checks import TrainingChecksHook, has_finite_weights
@@ -34,6 +33,7 @@ from aerodet.engine.schedule_hook import ScheduleHook
 from aerodet.engine.training_state import position_of, restore_training_state, training_state
 from aerodet.errors import AerodetError
 from aerodet.ops.deform_conv import use_backend
+from aerodet.spec.config import Draft, as_mmengine_config, complete
 from aerodet.spec.run_data import RunData
 from aerodet.spec.sections import aerial_datasets, is_stock
 from aerodet.spec.training import TrainingSpec, describe_training

@@ -6,10 +6,10 @@ from typing import Any
 from mmengine.model import revert_sync_batchnorm
 
 from aerodet.accel.folding import fold_norms
-from aerodet.config import Draft, read_config_or_module
 from aerodet.inference.torch_runtime import TorchRuntime, move_to
 from aerodet.inference.trained_model import TrainedModel
 from aerodet.ops.deform_conv import use_backend
+from aerodet.spec.config import Draft, read_config_or_module
 from aerodet.spec.model import ModelSpec, class_count
 from aerodet.spec.sections import classes_of, datasets_of
 from aerodet.spec.trained import trained_config

@@ -4,10 +4,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from aerodet.config import Draft, read_config_or_module
 from aerodet.errors import AerodetError
 from aerodet.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
 from aerodet.inference.trained_model import TrainedModel
+from aerodet.spec.config import Draft, read_config_or_module
 from aerodet.spec.model import ModelSpec
 from aerodet.spec.trained import meta_of, trained_config
 

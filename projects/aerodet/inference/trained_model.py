@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aerodet.config import Draft
 from aerodet.errors import AerodetError
 from aerodet.inference.runtimes import Runtime
+from aerodet.spec.config import Draft
 from aerodet.spec.model import ModelSpec, own_test_steps
 
 

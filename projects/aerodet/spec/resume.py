@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from aerodet.config import Completed, Draft, complete
 from aerodet.errors import AerodetError
 from aerodet.files import read_text
+from aerodet.spec.config import Completed, Draft, complete
 from aerodet.spec.options import SPEED_KEYS
 from aerodet.spec.trained import INVOCATION_KEYS, edits_since, own_draft, resolved, roots_of
 from aerodet.trees import lookup, merge, nodes_of

@@ -5,9 +5,9 @@ from typing import Any
 
 import aerodet
 from aerodet.compat.config_paths import CONFIG_DIR
-from aerodet.config import Completed, Draft, complete
 from aerodet.datasets.source import data_roots
 from aerodet.errors import AerodetError
+from aerodet.spec.config import Completed, Draft, complete
 from aerodet.spec.model import ModelSpec
 from aerodet.spec.options import READ_KEYS, SPEED_KEYS, TRAINING_KEYS
 from aerodet.spec.sections import classes_of, datasets_of

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aerodet.config import Draft, complete
 from aerodet.datasets.history import History
 from aerodet.errors import AerodetError
+from aerodet.spec.config import Draft, complete
 from aerodet.spec.resume import find_run, latest_checkpoint, resumed_config
 from aerodet.spec.run_data import RunData, training_data
 from aerodet.spec.schedule import SCHEDULE_RATE_KEYS, scheduler_of

@@ -15,11 +15,11 @@ from aerodet.accel.devices import pick_device
 from aerodet.analysis.cost import count
 from aerodet.analysis.sweep.columns import figures_of
 from aerodet.analysis.sweep.store import FORMAT_VERSION, RunFolder
-from aerodet.config import read_config
 from aerodet.console import guarded
 from aerodet.engine.jobs import evaluate, train
 from aerodet.engine.training_state import position_of
 from aerodet.evaluation.report import write_json
+from aerodet.spec.config import read_config
 from aerodet.spec.model import network_size
 from aerodet.spec.resume import BEST, latest_checkpoint
 

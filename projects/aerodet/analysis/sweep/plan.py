@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from aerodet.analysis.sweep.columns import COLUMNS
-from aerodet.config import ROW_NAME, Draft, complete, find_config, read_config
 from aerodet.datasets.layout import reading_once
 from aerodet.datasets.records import Split
 from aerodet.datasets.source import Source
 from aerodet.errors import AerodetError
+from aerodet.spec.config import ROW_NAME, Draft, complete, find_config, read_config
 from aerodet.spec.sections import aerial_datasets
 from aerodet.spec.settings import comes_in_scales
 from aerodet.spec.training import refuse_idle_options

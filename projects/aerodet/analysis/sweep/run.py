@@ -13,7 +13,6 @@ from aerodet.analysis.sweep.launch import on_slurm, on_this_machine
 from aerodet.analysis.sweep.plan import Row, Study, plan
 from aerodet.analysis.sweep.report import REPORT_FILES, write_report
 from aerodet.analysis.sweep.store import RunFolder
-from aerodet.config import write_config
 from aerodet.console import complain
 from aerodet.datasets.records import summarise
 from aerodet.datasets.source import data_roots
@@ -22,6 +21,7 @@ from aerodet.evaluation.outcome import Outcome
 from aerodet.evaluation.results import read_results_as
 from aerodet.files import output_folder
 from aerodet.outputs import Job, claim_folder, without_outputs
+from aerodet.spec.config import write_config
 from aerodet.spec.sections import classes_of
 from aerodet.trees import merge
 
