@@ -142,6 +142,24 @@ def training_options(args: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
+def add_merge_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--merge",
+        nargs="+",
+        action="extend",
+        metavar="NAME=CLASS,CLASS",
+        help="join classes into new ones, such as vehicle=car,van,truck,bus; the others stay",
+    )
+
+
+def merge_option(args: argparse.Namespace) -> dict[str, list[str]] | None:
+    """Return the new classes that `--merge` names, each with its members."""
+    merge: dict[str, list[str]] = {}
+    for name, members in pairs(args.merge or (), "--merge"):
+        merge.setdefault(name.strip(), []).extend(member.strip() for member in members.split(","))
+    return merge or None
+
+
 def given(**flags: Any) -> dict[str, Any]:
     return {key: value for key, value in flags.items() if value is not None}
 

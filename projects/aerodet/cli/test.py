@@ -2,7 +2,14 @@
 
 import argparse
 
-from aerodet.cli.common import add_half_argument, add_run_arguments, given, run_options
+from aerodet.cli.common import (
+    add_half_argument,
+    add_merge_argument,
+    add_run_arguments,
+    given,
+    merge_option,
+    run_options,
+)
 from aerodet.errors import AerodetError
 
 
@@ -36,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--wait-time", type=float, default=2, help="seconds that --show gives each image")
     parser.add_argument("--tta", action="store_true", help="also run each image mirrored, and merge the boxes")
     add_half_argument(parser)
+    add_merge_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -44,6 +52,8 @@ def run(args: argparse.Namespace) -> None:
     if args.config and args.parts:
         raise AerodetError("name the config once: before the model, or with --config")
     options = run_options(args, protocols=args.protocol, tile=args.tile)
-    options |= given(**{"test_cfg.overlap": args.overlap}, image_size=args.size, dump=args.out)
+    options |= given(
+        **{"test_cfg.overlap": args.overlap}, image_size=args.size, dump=args.out, merge=merge_option(args)
+    )
     keys = ("launcher", "split", "submission", "tta", "half", "show", "show_dir", "wait_time", "overwrite")
     test(args.config or args.parts, args.model, **options | {key: getattr(args, key) for key in keys})

@@ -10,6 +10,7 @@ from aerodet.errors import AerodetError
 from aerodet.inference.loading import open_model
 from aerodet.outputs import Job, claim_folder
 from aerodet.spec.config import read_config
+from aerodet.spec.merge import Merge
 from aerodet.spec.scoring import describe_test
 from aerodet.trees import lookup
 
@@ -83,6 +84,7 @@ def evaluate(
     *,
     half: bool = False,
     device: str | None = None,
+    merge: Merge | None = None,
     show: bool = False,
     show_dir: str | Path | None = None,
     wait_time: float = 2,
@@ -98,9 +100,11 @@ def evaluate(
             flags of `aerodet test`; `dump` is its `--out`.
     """
     rank, ranks = _join_processes(launcher, device)
-    model = open_model(checkpoint, config, options, with_data=True, device=device, half=half)
+    model = open_model(checkpoint, config, options, with_data=True, device=device, half=half, merge=merge)
     model.cfg.update(launcher=launcher, device=device)
     spec = describe_test(model.cfg, model.info, model.named is not None, split, tta, half)
+    if merge and spec.own_parts:
+        raise AerodetError(f"--merge cannot be combined with the config's {spec.own_parts[0]}")
     truth, folder = spec.data.joined("test_dataloader"), report_folder(model, work_dir)
     if truth and not truth.labelled and not dump and not submission:
         raise AerodetError(f"{truth.source}: has no labels to score; --submission saves the detections")
@@ -111,7 +115,11 @@ def evaluate(
         show=show,
         wait_time=wait_time,
     )
-    job = Job("test", dict(options, config=config, model=checkpoint, split=split, tta=tta, half=half), overwrite)
+    job = Job(
+        "test",
+        dict(options, config=config, model=checkpoint, split=split, tta=tta, half=half, merge=merge),
+        overwrite,
+    )
     with ExitStack() as stack:
         if rank == 0:
             stack.enter_context(claim_folder(folder, job))

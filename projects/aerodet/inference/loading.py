@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from aerodet.errors import AerodetError
+from aerodet.inference.merged import with_merged_classes
 from aerodet.inference.runtimes import OnnxRuntime, OpenVinoRuntime, Runtime
 from aerodet.inference.trained_model import TrainedModel
 from aerodet.spec.config import Draft, read_config_or_module
+from aerodet.spec.merge import Merge
 from aerodet.spec.model import ModelSpec
 from aerodet.spec.trained import meta_of, trained_config
 
@@ -44,6 +46,7 @@ def open_model(
     with_data: bool = False,
     device: str | None = None,
     half: bool = False,
+    merge: Merge | None = None,
 ) -> TrainedModel:
     """Return the description of a checkpoint or an export.
 
@@ -51,19 +54,26 @@ def open_model(
         config: A config to run it by, or a module or file that defines its parts.
         options: Settings, or other config keys with dots.
         with_data: Fit its config to the data that is to be scored.
+        merge: New classes, each with the model's own that it joins.
     """
     path, named = Path(model).expanduser(), read_config_or_module(config) if config else None
     if is_exported(path):
-        return _open_export(path, named, options or {}, with_data, device, half)
-    if find_spec("torch") is None:
+        opened = _open_export(path, named, options or {}, with_data, device, half)
+    elif find_spec("torch") is None:
         raise AerodetError(f"{path}: a checkpoint needs PyTorch and OpenMMLab; use an export, or install them")
-    from aerodet.inference.checkpoint_runtime import open_checkpoint
+    else:
+        from aerodet.inference.checkpoint_runtime import open_checkpoint
 
-    return open_checkpoint(path, named, options or {}, with_data, device, half)
+        opened = open_checkpoint(path, named, options or {}, with_data, device, half)
+    return with_merged_classes(opened, merge) if merge else opened
 
 
 def load_runtime(
-    model: str | Path, config: str | Path | None = None, device: str | None = None, half: bool = False
+    model: str | Path,
+    config: str | Path | None = None,
+    device: str | None = None,
+    half: bool = False,
+    merge: Merge | None = None,
 ) -> Runtime:
     """Return the runtime of a checkpoint or an export, for plain images. The arguments are `open_model`'s."""
-    return open_model(model, config, device=device, half=half).load_for_images()
+    return open_model(model, config, device=device, half=half, merge=merge).load_for_images()
