@@ -14,6 +14,7 @@ from aerodet.evaluation.tables import Detections
 from aerodet.inference.predictor import Predictor
 from aerodet.inference.tiles import merge, windows
 from aerodet.ops.nms import Found, Selection
+from aerodet.spec.model import ModelSpec
 from helpers import TINY, TINY_FLAGS, cli
 
 
@@ -95,6 +96,7 @@ def test_a_model_trained_on_crops_detects_by_tiles(scenes, tmp_path):
 class LeftHalfRuntime:
     """Finds each white box that starts in the left half of what it is shown."""
 
+    info = ModelSpec(["thing"])
     pixels_per_batch = 3 * 128 * 128
 
     def __call__(self, images, conf):

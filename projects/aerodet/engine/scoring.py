@@ -63,7 +63,7 @@ def _detect(model: TrainedModel, spec: ScoringSpec, rank: int, ranks: int) -> Sc
     info, (truth,) = model.info, spec.data.splits["test_dataloader"]
     assert info.size
     predictor = _TimedPredictor(
-        model.load(), info.for_scoring, info.size, info.tile, info.overlap, mirror=spec.mirror
+        model.load(), info.for_scoring, info.size, info.tile, info.overlap, scale_tiles=False, mirror=spec.mirror
     )
     predictor.seconds = []
     detections = detect_split(predictor, replace(truth, records=truth.records[rank::ranks]))

@@ -32,7 +32,7 @@ class _Tiled:
             )
         model = self.runner.model
         runtime = TorchRuntime(model.module if is_model_wrapper(model) else model, info, half=self.fp16)
-        self.predictor = Predictor(runtime, info.for_scoring, info.size, tile, overlap)
+        self.predictor = Predictor(runtime, info.for_scoring, info.size, tile, overlap, scale_tiles=False)
 
     def run_iter(self, idx: int, data_batch: dict) -> None:
         self.runner.call_hook(f"before_{self.mode}_iter", batch_idx=idx, data_batch=data_batch)
