@@ -42,7 +42,8 @@ def each_shape(op, args):
             torch.randn(1, 18, *size),
             torch.randn(channels, channels, *kernel),
         ]
-        tensors += [torch.rand(1, 9, *size)] * (kernel == (3, 3))
+        if kernel == (3, 3):
+            tensors.append(torch.rand(1, 9, *size))
         if args.contender == "aerodet":  # each op gets the memory layout that it prefers
             tensors = [tensor.contiguous(memory_format=torch.channels_last) for tensor in tensors]
         name = f"{channels} × {side}², {kernel[0]}×{kernel[1]}, stride {stride}"
@@ -84,5 +85,7 @@ if __name__ == "__main__":
     parser.add_argument("--network", metavar="DATA", help="time all of CPDD-s, on mosaics from this VisDrone root")
     args = parser.parse_args()
     # MMCV needs an older PyTorch, which differs in memory use: its row compares with the last one.
-    contenders = ["aerodet", "torchvision", "mmcv", *["aerodet by mmcv"] * bool(args.network)]
+    contenders = ["aerodet", "torchvision", "mmcv"]
+    if args.network:
+        contenders.append("aerodet by mmcv")
     contend(args) if args.contender else harness.compare(contenders)

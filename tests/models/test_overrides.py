@@ -117,6 +117,13 @@ def test_a_runtime_detects_through_an_override(change):
     assert own_prediction(model) == {"predict_by_feat": "Mine.predict_by_feat"}.get(change)
 
 
+def test_a_data_preprocessors_own_forward_prepares_the_images():
+    model, images = model_of("yolov8_n_visdrone"), torch.randint(255, (2, 32, 64, 3), dtype=torch.uint8)
+    usual = normalise(model, images)
+    override(model.data_preprocessor, "forward", lambda batch: {**batch, "inputs": batch["inputs"].sqrt()})
+    assert_close(normalise(model, images), usual.sqrt())
+
+
 @torch.no_grad()
 def test_the_points_are_the_same_through_forward_and_shipped_heads_skip_it(built):
     head, feats = copy.deepcopy(built[0].bbox_head).eval(), built[1]

@@ -25,7 +25,7 @@ from aerodet.inference.loading import load_runtime
 from aerodet.inference.onnx_graph import FLOAT_PREFIX, onnx_graph
 from aerodet.inference.predictor import Predictor
 from aerodet.inference.runtimes import Runtime
-from aerodet.inference.torch_runtime import TorchRuntime, own_prediction
+from aerodet.inference.torch_runtime import TorchRuntime, own_prediction, own_preprocessing
 from aerodet.media.images import network_input
 from aerodet.media.pixels import PixelRules
 from aerodet.spec.model import METADATA_KEY
@@ -139,6 +139,8 @@ def export(
             f"{checkpoint}: cannot be exported, because {own} makes its detections. An export holds the points of "
             "a YOLOv8 head, which plain NMS follows."
         )
+    if own := own_preprocessing(reference.model):
+        raise AerodetError(f"{checkpoint}: cannot be exported, because {own} prepares its images")
     if int8_data:
         split, protocols = read_test_split(reference.info, int8_data, None, data_format)
         images = _calibration_images(reference, int8_data, data_format)

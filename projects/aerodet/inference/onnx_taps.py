@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from onnxscript import opset18 as op
+from onnxscript import opset18
 from torch import Tensor
 
 from aerodet.ops import deform_grid
@@ -24,6 +24,7 @@ def _result_like(x: Tensor, grids: Tensor, mask: Tensor | None, kernels: Tensor)
 
 
 def _in_onnx(x: Any, grids: Any, mask: Any, kernels: Any) -> Any:
+    op: Any = opset18  # its annotations are for scripts, not for calls like these
     total = None
     for tap in range(kernels.shape[0]):
         index = op.Constant(value_int=tap)

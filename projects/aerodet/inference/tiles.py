@@ -31,18 +31,29 @@ def windows(width: int, height: int, tile: int, overlap: float) -> np.ndarray:
 
 
 def _neighbours(found: Found) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair of intersecting boxes of one class, once. Cells keep the search local in both directions."""
-    cells = (found.boxes // _CELL).astype(int)
+    """The rows of each pair of intersecting boxes of one class, once.
+
+    The frame is divided into square cells, and a box is listed in each cell that it touches. Only boxes of one
+    cell and class are compared, so the work grows with the number of boxes and not with its square.
+    """
+    cells = (found.boxes // _CELL).astype(int)  # each box's first and last cell, as x1, y1, x2, y2
     extent = cells[:, 2:] - cells[:, :2] + 1
     counts = extent.prod(1)
+
+    # One entry for each box and cell: the box's row, and the cell's x and y.
     rows = np.repeat(np.arange(len(cells)), counts)
-    down, across = np.divmod(np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts), extent[rows, 0])
-    x, y, columns = cells[rows, 0] + across, cells[rows, 1] + down, cells[:, 2].max() + 1
-    groups = (y * columns + x) * (found.labels.max() + 1) + found.labels[rows]
+    number_within_box = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
+    down, across = np.divmod(number_within_box, extent[rows, 0])
+    x, y = cells[rows, 0] + across, cells[rows, 1] + down
+
+    cell_numbers = y * (cells[:, 2].max() + 1) + x
+    groups = cell_numbers * (found.labels.max() + 1) + found.labels[rows]
     table = Boxes(groups, groups, to_sized(found.boxes[rows].astype(float)), groups)
     pairs = overlapping(table, groups, table, groups)
     first, second = rows[pairs.found], rows[pairs.truth]
-    corner = np.maximum(cells[first, :2], cells[second, :2])  # the one cell in which the pair is reported
+
+    # A pair meets in every cell that both boxes touch. It is kept in the top left one of those.
+    corner = np.maximum(cells[first, :2], cells[second, :2])
     keep = (first < second) & (corner[:, 0] == x[pairs.found]) & (corner[:, 1] == y[pairs.found])
     return first[keep], second[keep]
 

@@ -21,8 +21,20 @@ from aerodet.ops.nms import Found, Selection, select
 from aerodet.spec.model import ModelSpec
 
 
+def own_preprocessing(model: Any) -> str | None:
+    """Names the `forward` of the model's data preprocessor, if that is not one of OpenMMLab's."""
+    kind = type(model.data_preprocessor)
+    is_openmmlab = kind.forward.__module__.partition(".")[0] in ("mmengine", "mmdet", "mmyolo")
+    return None if is_openmmlab else f"{kind.__name__}.forward"
+
+
 def normalise(model: Any, images: torch.Tensor) -> torch.Tensor:
     """(B, H, W, 3) uint8 BGR, as the model's data preprocessor would hand it on."""
+    if own_preprocessing(model):
+        batch = dict(
+            inputs=list(images.permute(0, 3, 1, 2)), data_samples=blank_samples(len(images), images.shape[1:3])
+        )
+        return model.data_preprocessor(batch, False)["inputs"]
     # The cast comes first, since TensorRT takes a uint8 input into nothing else.
     preprocessor, x = model.data_preprocessor, images.float().permute(0, 3, 1, 2)
     x = x.index_select(1, torch.arange(2, -1, -1, device=x.device)) if preprocessor._channel_conversion else x

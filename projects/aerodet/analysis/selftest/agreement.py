@@ -41,7 +41,7 @@ def _roughen(model: nn.Module) -> None:
     """Fresh norms and offsets are the identity, which hides faults."""
     for seed, weight in enumerate(model.parameters()):
         if weight.dim() <= 1 or not weight.any():
-            weight += _noise(weight, seed) * (0.1 if weight.dim() <= 1 else 0.02)
+            weight.add_(_noise(weight, seed), alpha=0.1 if weight.dim() <= 1 else 0.02)
     for layer in model.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = 1.0  # one pass then gives statistics that suit the images
@@ -112,7 +112,7 @@ def _losses(model: Any, outputs: Any, labels: dict[str, Any], device: torch.devi
     head = copy.deepcopy(model.bbox_head).to(device)
     leaves = [[level.detach().float().to(device).requires_grad_() for level in kind] for kind in outputs]
     losses = head.loss_by_feat(*leaves, labels["bboxes_labels"].to(device), labels["img_metas"])
-    sum(losses.values()).backward()
+    torch.autograd.backward(list(losses.values()))
     grads = (torch.cat([level.grad.flatten() for level in kind]) for kind in leaves)
     return losses | dict(zip(("class gradient", "box gradient", "bin gradient"), grads))
 
@@ -120,7 +120,8 @@ def _losses(model: Any, outputs: Any, labels: dict[str, Any], device: torch.devi
 @torch.no_grad()
 def _predictions(model: Any, images: Tensor) -> Tensors:
     """Every point's box and scores as detection computes them, image by image."""
-    points = points_above(model.bbox_head, fold_norms(model.eval()).extract_feat(images), -1)
+    fold_norms(model.eval())
+    points = points_above(model.bbox_head, model.extract_feat(images), -1)
     boxes, scores = (torch.from_numpy(np.stack(column)) for column in zip(*points.by_image(len(images))))
     return dict(boxes=boxes, scores=scores)
 

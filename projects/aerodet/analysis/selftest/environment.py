@@ -19,7 +19,7 @@ _PACKAGES = (
 
 
 def _installed() -> dict[str, str]:
-    versions = {}
+    versions: dict[str, str] = {}
     for package in _PACKAGES:
         for found in metadata.distributions(name=package):
             versions.setdefault(package, found.version)

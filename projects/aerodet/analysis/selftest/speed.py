@@ -51,7 +51,7 @@ def measure(config: str, device: torch.device) -> str:
     def step() -> None:
         with torch.autocast(device.type, precision, enabled=precision is not None):
             losses = model.loss(*batch)
-        sum(losses.values()).backward()
+        torch.autograd.backward(list(losses.values()))
         optimizer.step()
         optimizer.zero_grad()
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -19,7 +20,7 @@ from aerodet.engine.jobs import train
 from aerodet.weights.checkpoint import read_checkpoint
 
 _WIDTH, _HEIGHT, _EPOCHS = 96, 64, 4
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "image_size": _WIDTH,
     "batch_size": 4,
     "epochs": _EPOCHS,
