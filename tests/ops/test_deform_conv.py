@@ -19,6 +19,8 @@ needs_mmcv = pytest.mark.skipif(not has_compiled_mmcv(), reason="needs compiled 
 @pytest.fixture(params=["portable", "portable as on cuda", "torchvision", pytest.param("mmcv", marks=needs_mmcv)])
 def backend(request):
     name, _, forms = request.param.partition(" as on ")
+    if name == "torchvision":
+        pytest.importorskip("torchvision.ops")
     use_backend(name)
     with forms_of(forms or None):
         yield name

@@ -34,6 +34,7 @@ def test_stopping_early_keeps_what_full_suppression_keeps(limit, pool, multi_lab
 @pytest.mark.parametrize(("limit", "pool"), [(5, None), (25, 600), (None, None), (500, 100)])
 @pytest.mark.parametrize("conf", [0.2, 1.0])
 def test_a_gpus_batch_keeps_what_each_image_keeps(conf, limit, pool, multi_label, device, monkeypatch):
+    pytest.importorskip("torchvision.ops")
     monkeypatch.setattr(batch_nms, "BOXES_AT_ONCE", 250)
     images = torch.tensor([0, 1, 3, 4])[torch.multinomial(torch.tensor([20.0, 1, 30, 9]), 700, replacement=True)]
     points = batch_nms.Points(images, random_boxes(700, 30, 20, 20, 30) - 20, torch.rand(700, 3))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
 
 from aerodet.ops.device_forms import forms_for
 from aerodet.ops.nms import Found, Selection, select
@@ -45,6 +44,8 @@ class _Ranking:
 
     def survivors(self, prefixes: dict[int, int], iou: float) -> np.ndarray:
         """The rising rows that survive suppression, among that many of the best candidates of each image."""
+        from torchvision.ops import batched_nms  # an environment without a GPU may lack it
+
         spans = [(self.starts[image], self.starts[image] + length) for image, length in prefixes.items()]
         rows = torch.cat([torch.arange(start, end, device=self.boxes.device) for start, end in spans])
         # Groups are moved apart along the diagonal. That needs positive corners, and float64 to lose nothing.

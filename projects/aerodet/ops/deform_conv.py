@@ -4,7 +4,6 @@ import os
 from functools import cache
 
 import torch
-import torchvision
 from mmcv.ops import get_compiling_cuda_version, modulated_deform_conv2d
 from mmengine.logging import print_log
 from torch import Tensor
@@ -98,7 +97,9 @@ def deform_conv2d(
         if backend == "portable":
             return PortableDeformConv.apply(x, offset, mask, weight, stride, product_type)
         if backend == "torchvision":
-            return torchvision.ops.deform_conv2d(x, offset, weight, None, (stride, stride), padding, mask=mask)
+            from torchvision import ops  # an environment with compiled MMCV may lack it
+
+            return ops.deform_conv2d(x, offset, weight, None, (stride, stride), padding, mask=mask)
         # MMCV's op without a mask refuses most batch sizes, and maps smaller than the kernel.
         mask = torch.ones_like(offset[:, :taps]) if mask is None else mask
         dense = (tensor.contiguous() for tensor in (x, offset, mask, weight))

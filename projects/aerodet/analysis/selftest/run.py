@@ -14,9 +14,9 @@ from aerodet.accel.devices import pick_device
 from aerodet.analysis.selftest import agreement, speed, training
 from aerodet.analysis.selftest.environment import describe
 from aerodet.analysis.selftest.result import CheckResult, Unavailable, attempt
-from aerodet.config import load_config, shipped_configs
 from aerodet.errors import AerodetError
 from aerodet.files import write_text
+from aerodet.spec.config import load_config, shipped_configs
 from aerodet.trees import walk
 
 _TIMED = ("aerodet_n_visdrone", "ptcdet_n_visdrone", "cpdd_n_visdrone")

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aerodet.config import load_config
 from aerodet.datasets.synthetic import draw_scene
+from aerodet.spec.config import load_config
 from aerodet.trees import walk
 from aerodet.weights.rebuild import build_model
 
