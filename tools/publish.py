@@ -12,7 +12,7 @@ from aerodet.weights.checkpoint import read_checkpoint, write_checkpoint
 PATHS = ("work_dir", "load_from", "weights", "submission", "pretrained", "init_cfg")
 
 
-def publish(source: Path, out: Path) -> None:
+def publish(source: Path, out: Path, terms: str | None = None) -> None:
     if out.exists():
         raise AerodetError(f"{out}: already exists")
     saved = read_checkpoint(source)
@@ -20,6 +20,8 @@ def publish(source: Path, out: Path) -> None:
     if "config_data" not in meta:
         raise AerodetError(f"{source}: was not saved by aerodet")
     meta.pop("config_as_read", None)
+    if terms:
+        meta["terms"] = terms
     for node in walk(meta["config_data"]):
         for key in PATHS:
             node.pop(key, None)
@@ -36,8 +38,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--terms", help="its licence and credit, which `aerodet train --weights` repeats")
     args = parser.parse_args()
     try:
-        publish(args.checkpoint, args.out)
+        publish(args.checkpoint, args.out, args.terms)
     except AerodetError as error:
         sys.exit(f"error: {error}")

@@ -101,20 +101,20 @@ def test_mosaics_have_the_statistics_of_mmyolos(root):
     assert statistics(dataset(root)) == pytest.approx(statistics(stock), rel=0.08)
 
 
-def test_a_ticket_fixes_the_sample_with_or_without_the_cache(root):
-    cached, ticket = dataset(root), SampleIndex.of(0, (1, 2, 3), True)
-    first = cached[ticket]["img"]
-    assert np.array_equal(first, cached[ticket]["img"])
-    assert np.array_equal(first, dataset(root, cache_gb=0)[ticket]["img"])
+def test_an_index_fixes_the_sample_with_or_without_the_cache(root):
+    cached, index = dataset(root), SampleIndex.of(0, (1, 2, 3), True)
+    first = cached[index]["img"]
+    assert np.array_equal(first, cached[index]["img"])
+    assert np.array_equal(first, dataset(root, cache_gb=0)[index]["img"])
     assert not np.array_equal(first, cached[SampleIndex.of(0, (1, 2, 4), True)]["img"])
 
 
 def test_the_cache_is_bounded_and_notices_a_changed_file(root):
     cache = dataset(root, cache_gb=50_000 / 2**30).cache(160)
-    assert cache.held == 1 and cache[0].max() == 255
+    assert cache.held == 1 and cache.window(0, (0, 0, 160, 160)).max() == 255
     cv2.imwrite(str(path := root / "train/images/a.png"), np.full((180, 320, 3), 9, np.uint8))
     os.utime(path, ns=(1, 1))
-    assert (cache[0] == 9).all()
+    assert (cache.window(0, (0, 0, 160, 160)) == 9).all()
 
 
 def test_crops_hold_their_object_and_balance_the_classes(root):

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from aerodet.datasets.disk_cache import DiskCache, Window
 from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Record
+from aerodet.errors import AerodetError
 from aerodet.media.images import fit, fitted_size
 
 
@@ -29,19 +31,23 @@ def _affordable(limit: int, sharers: int) -> int:
 class ImageCache:
     """Keeps the first images that fit in `limit` bytes, each from its first use until its file changes.
 
-    Their long side is scaled to `size`; with None they stay as they are.
+    Their long side is scaled to `size`; with None they stay as they are. The others go into a `DiskCache` of
+    `disk_limit` bytes.
     """
 
-    def __init__(self, records: Sequence[Record], size: int | None, limit: int) -> None:
+    def __init__(self, records: Sequence[Record], size: int | None, limit: int, disk_limit: int = 0) -> None:
         self.records, self.size = records, size
         self.shapes = [(*fitted_size(r.width, r.height, size or max(r.width, r.height))[::-1], 3) for r in records]
         self.ends = np.prod(self.shapes, axis=1).cumsum()
-        self.limit = limit
+        self.limit, self.disk_limit = limit, disk_limit
         self._hold(_affordable(limit, int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
 
     def _hold(self, room: int, file: int = -1) -> None:
         """In the memory of an open `file`, or else in new memory."""
         self.held = int(np.searchsorted(self.ends, room, side="right"))
+        self.disk = DiskCache(
+            self.shapes[self.held :], self.disk_limit, int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        )
         if self.held:
             size = 8 * self.held + int(self.ends[self.held - 1])
             if file >= 0:
@@ -69,21 +75,28 @@ class ImageCache:
             gather(None)  # keep it open until all have it
 
     def __reduce__(self) -> tuple:
-        return ImageCache, (self.records, self.size, 0)  # a spawned worker cannot share the memory
+        return ImageCache, (self.records, self.size, 0, self.disk_limit // 8)  # a spawned worker shares neither
 
     def _decode(self, index: int) -> np.ndarray:
         return fit(read_record_image(self.records[index]), max(self.shapes[index][:2]))
 
-    def __getitem__(self, index: int) -> np.ndarray:
-        """Callers must not write to the result."""
-        record = self.records[index]
-        if index >= self.held or not record.path.exists():
-            return self._decode(index)
+    def window(self, index: int, window: Window) -> np.ndarray:
+        """Return that part of an image. Callers must not write to it."""
+        left, top, right, bottom = window
+        try:
+            status = self.records[index].path.stat()
+        except OSError as error:
+            raise AerodetError(f"{self.records[index].path}: {error.strerror}") from None
+        stamp = hash((status.st_mtime_ns, status.st_size))
+        if index >= self.held:
+            if self.disk.holds(index - self.held, stamp):
+                return self.disk.read(index - self.held, window)
+            image = self._decode(index)
+            self.disk.store(index - self.held, stamp, image)
+            return image[top:bottom, left:right]
         shape, end = self.shapes[index], self.ends[index]
         slot = self.pixels[end - shape[0] * shape[1] * 3 : end].reshape(shape)
-        status = record.path.stat()
-        stamp = hash((status.st_mtime_ns, status.st_size))
         if self.stamps[index] != stamp:  # two workers may both fill a slot, with the same bytes
             slot[:] = self._decode(index)
             self.stamps[index] = stamp
-        return slot
+        return slot[top:bottom, left:right]

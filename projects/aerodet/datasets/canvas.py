@@ -27,9 +27,14 @@ class Canvas:
         low, high = window[[0, 1, 0, 1]], window[[2, 3, 2, 3]]
         left, top, right, bottom = np.concatenate([origin, origin + extent]).round().clip(low, high).astype(int)
         if right > left and bottom > top:
-            x, y = origin - (left, top) + (zoom - 1) / 2  # OpenCV counts from pixel centres, boxes from edges
+            # The part of the image that shows, with a margin for the interpolation.
+            size = np.array(cache.shapes[index][1::-1])
+            first = (np.floor(((left, top) - origin) / zoom) - 2).clip(0, size - 1).astype(int)
+            last = (np.ceil(((right, bottom) - origin) / zoom) + 2).clip(first + 1, size).astype(int)
+            # OpenCV counts from pixel centres, and boxes from edges.
+            x, y = origin + first * zoom - (left, top) + (zoom - 1) / 2
             cv2.warpAffine(
-                cache[index],
+                cache.window(index, (*first.tolist(), *last.tolist())),
                 np.array([[zoom, 0, x], [0, zoom, y]]),
                 (int(right - left), int(bottom - top)),
                 self.pixels[top:bottom, left:right],

@@ -19,7 +19,8 @@ class ObjectCrop(CachedTransform):
 
     Args:
         size: The long side that frames are scaled to, as at test time. With `native` they keep their own.
-        crop: The window's side. It grows to twice the length that 98% of the objects stay under.
+        crop: The window's side. It grows to twice the length that 98% of the objects stay under. Where that is
+            more than 1.5 times `crop`, most batches keep to `crop`, and a few have wide windows for large objects.
         balance: An object is drawn in proportion to its class's count to the power of −`balance`.
         background: The share of windows that lie anywhere in the sample's own image. All do once mosaic is off.
         zoom: The largest factor by which a window is enlarged or shrunk.
@@ -49,24 +50,44 @@ class ObjectCrop(CachedTransform):
         self.images = np.repeat(np.arange(len(labels)), [len(each) for each in labels])
         scales = np.array([shape[1] / record.width for shape, record in zip(cache.shapes, cache.records)])
         self.boxes, classes = np.concatenate(boxes) * scales[self.images, None], np.concatenate(labels)
-        self.odds = (np.bincount(classes)[classes] ** -float(self.balance)).cumsum()
-        long = np.percentile((self.boxes[:, 2:] - self.boxes[:, :2]).max(1), 98) if len(classes) else 0
+        weights = np.bincount(classes)[classes] ** -float(self.balance)
+        lengths = (self.boxes[:, 2:] - self.boxes[:, :2]).max(1, initial=0)
+        long = np.percentile(lengths, 98) if len(classes) else 0
         self.side = min(math.ceil(max(self.crop, 2 * long) / SIZE_DIVISOR) * SIZE_DIVISOR, self.size)
+        self.odds = weights.cumsum()
+
+        # Each object belongs to the smallest window that holds it with room to spare.
+        sides = [math.ceil(self.crop / SIZE_DIVISOR) * SIZE_DIVISOR]
+        while 3 * sides[-1] < self.side:
+            sides.append(2 * sides[-1])
+        self.sides = [*sides, self.side] if self.side > 1.5 * self.crop else [self.side]
+        group = np.searchsorted(self.sides[:-1], 1.5 * lengths)
+        self.odds_by_side = [(weights * (group == place)).cumsum() for place in range(len(self.sides))]
+        # A side gets batches in proportion to its objects, and fewer by the root of what it costs.
+        self.side_odds = (np.bincount(group, weights, len(self.sides)) / self.sides).cumsum()
         self._listed = cache
+
+    def _choose_side(self, batch_draw: float | None) -> tuple[int, np.ndarray]:
+        """The side of a batch's windows, and the cumulative odds of the objects that they lie around."""
+        if batch_draw is None or len(self.sides) == 1:
+            return self.side, self.odds
+        place = int(np.searchsorted(self.side_odds, batch_draw * self.side_odds[-1], side="right"))
+        return self.sides[place], self.odds_by_side[place]
 
     def transform(self, results: dict) -> dict:
         cache: ImageCache = results["dataset"].cache(self.cached_size)
         if self._listed is not cache:
             self._list_objects(cache)
+        side, odds = self._choose_side(results.get("batch_draw"))
         index, zoom, place = results["sample_idx"], self.zoom ** np.random.uniform(-1, 1), np.random.random(2)
-        around = bool(np.random.random() >= self.background and results.get("mosaic", True) and len(self.odds))
+        around = bool(np.random.random() >= self.background and results.get("mosaic", True) and len(odds))
         if around:
-            chosen = np.searchsorted(self.odds, np.random.random() * self.odds[-1])
+            chosen = np.searchsorted(odds, np.random.random() * odds[-1])
             index, box = int(self.images[chosen]), self.boxes[chosen] * zoom
-        spare = np.array(cache.shapes[index][1::-1]) * zoom - self.side
+        spare = np.array(cache.shapes[index][1::-1]) * zoom - side
         first, last = np.minimum(spare, 0) - _OVERHANG, np.maximum(spare, 0) + _OVERHANG
-        start, end = (box[2:] - self.side, box[:2]) if around else (first, last)
-        canvas = Canvas(self.side, *self.rules)
+        start, end = (box[2:] - side, box[:2]) if around else (first, last)
+        canvas = Canvas(side, *self.rules)
         corner = (start + place * (end - start)).clip(first, last)
-        canvas.draw(cache, index, -corner, zoom, np.array([0, 0, self.side, self.side]))
+        canvas.draw(cache, index, -corner, zoom, np.array([0, 0, side, side]))
         return dict(canvas.finish(results, np.random.random() < self.flip_prob), mosaic=around)

@@ -26,15 +26,21 @@ class AerialDataset(BaseDetDataset):
 
     Args:
         data_root: A folder, or several.
-        cache_gb: The most memory for decoded training images.
+        cache_gb, disk_cache_gb: The most memory for decoded training images, and the most disk for the rest.
         chosen: Gives the split, where a run has chosen its images already. It is a function because MMEngine
             copies a config's values.
     """
 
     def __init__(
-        self, data_root: Any = "", cache_gb: float = 6, chosen: Callable[[], Split] | None = None, **kwargs: Any
+        self,
+        data_root: Any = "",
+        cache_gb: float = 6,
+        disk_cache_gb: float = 200,
+        chosen: Callable[[], Split] | None = None,
+        **kwargs: Any,
     ) -> None:
         self.source, self.roots, self.cache_gb = Source.of(kwargs), data_roots(data_root), cache_gb
+        self.disk_cache_gb = disk_cache_gb
         self.split = chosen() if chosen else None
         self.caches: dict[int | None, ImageCache] = {}
         self._mosaic_open = torch.ones((), dtype=torch.bool).share_memory_()  # with the loader's workers
@@ -74,7 +80,9 @@ class AerialDataset(BaseDetDataset):
     def cache(self, size: int | None) -> ImageCache:
         if size not in self.caches:
             records = [info["record"] for info in self.data_list]
-            self.caches[size] = ImageCache(records, size, int(self.cache_gb * 2**30))
+            self.caches[size] = ImageCache(
+                records, size, int(self.cache_gb * 2**30), int(self.disk_cache_gb * 2**30)
+            )
         return self.caches[size]
 
     def get_data_info(self, idx: int, with_instances: bool = True) -> dict:
@@ -110,6 +118,7 @@ class AerialDataset(BaseDetDataset):
         info = self.get_data_info(int(idx), with_instances=not reads_records)
         if not self.test_mode:
             info["mosaic"] = idx.mosaic if isinstance(idx, SampleIndex) else bool(self._mosaic_open)
+            info["batch_draw"] = idx.batch_draw if isinstance(idx, SampleIndex) else None
         return self.pipeline(info)
 
 

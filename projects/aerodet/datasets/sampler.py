@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from mmengine.dataset import DefaultSampler
 from mmyolo.registry import DATA_SAMPLERS
 
@@ -16,6 +17,7 @@ class SampleIndex(int):
 
     seed: tuple[int, int, int]
     mosaic: bool
+    batch_draw: float | None = None  # a random number below 1 that its whole batch shares, if batches are known
 
     @classmethod
     def of(cls, image: int, seed: tuple[int, int, int], mosaic: bool) -> "SampleIndex":
@@ -36,12 +38,12 @@ class TicketSampler(DefaultSampler):
     def __init__(self, *args: Any, repeats: int = 1, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.repeats = repeats
-        self._first = 0
+        self._batch_size = self._first = 0
         self._mosaic_epochs = math.inf
 
-    def skip(self, samples: int) -> None:
-        """Leave out this rank's first `samples` of each epoch, until told otherwise."""
-        self._first = samples
+    def follow_batches(self, batch_size: int, first: int) -> None:
+        """Note that a batch is `batch_size` consecutive samples, and begin each epoch at the batch `first`."""
+        self._batch_size, self._first = batch_size, first * batch_size
 
     def close_mosaic_after(self, epochs: float) -> None:
         """Turn mosaic off from that point of the run on, however far ahead the workers have read."""
@@ -52,7 +54,11 @@ class TicketSampler(DefaultSampler):
 
     def __iter__(self) -> Iterator[int]:
         images = list(super().__iter__()) * self.repeats
+        draws = np.random.default_rng((self.seed, self.epoch)).random(len(images)).tolist()  # alike on all ranks
         for position in range(self._first, len(images)):
             seed = (self.seed, self.epoch, position * self.world_size + self.rank)
             mosaic = self.epoch + position / len(images) < self._mosaic_epochs - 1e-9
-            yield SampleIndex.of(images[position], seed, mosaic)
+            index = SampleIndex.of(images[position], seed, mosaic)
+            if self._batch_size:
+                index.batch_draw = draws[position // self._batch_size]
+            yield index

@@ -47,7 +47,9 @@ class RunCheckpointHook(Hook):
             raise AerodetError("RunCheckpointHook's interval counts epochs; for iterations, use CheckpointHook")
         self._saved_at = time.monotonic()
         best = Path(runner.work_dir, BEST)
-        if runner.rank == 0 and runner.iter and best.exists():  # it may be newer than the checkpoint resumed from
+        if (
+            runner.rank == 0 and runner._resume and best.exists()
+        ):  # it may be newer than the checkpoint resumed from
             self.best_score = read_checkpoint(best)["meta"].get("score", self.best_score)
 
     def _seconds_unsaved(self) -> float:
@@ -94,6 +96,8 @@ class RunCheckpointHook(Hook):
     def after_val_epoch(self, runner: Any, metrics: dict | None = None) -> None:
         if not self.save_best or not metrics or self._saved_at is None:
             return
+        if runner.iter == 0:  # a folder with `best.pth` alone could not be resumed
+            self._save_last(runner, 0)
         key = next(iter(metrics)) if self.save_best == "auto" else self.save_best
         if key not in metrics:
             raise AerodetError(f"save_best={key} is not among the metrics, such as {', '.join(list(metrics)[:3])}")
@@ -106,12 +110,15 @@ class RunCheckpointHook(Hook):
 
     @master_only
     def after_train(self, runner: Any) -> None:
-        if runner.train_loop.stop_training:  # by a hook, after an epoch that may not have been saved
+        if runner.val_loop or runner.train_loop.stop_training:  # now with the threshold that validation found
             self._save_last(runner, runner.iter)
 
 
-class ResumedValidationHook(Hook):
-    """A checkpoint is saved before the validation of its epoch, so a resumed run begins with that validation."""
+class OpeningValidationHook(Hook):
+    """Runs the validation that is due where a run starts.
+
+    That is the one which follows a resumed checkpoint, and with `val_begin=0` one of the starting weights.
+    """
 
     priority = "LOWEST"
 

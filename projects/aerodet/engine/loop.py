@@ -78,7 +78,7 @@ class FittedTrainLoop(EpochBasedTrainLoop):
     def _batches_from(self, first: int) -> Iterable:
         batches = self.dataloader.batch_sampler
         if type(batches) is BatchSampler and isinstance(batches.sampler, TicketSampler):
-            batches.sampler.skip(first * batches.batch_size)
+            batches.sampler.follow_batches(batches.batch_size, first)
             return self.dataloader
         return islice(self.dataloader, first, None)  # which loads the earlier ones in vain
 

@@ -13,8 +13,12 @@ from tqdm import tqdm
 from aerodet.engine.optim import SummingOptimWrapper
 from aerodet.engine.schedule_hook import ScheduleHook
 from aerodet.evaluation.metric import ProtocolMetric
+from aerodet.evaluation.outcome import Outcome
 from aerodet.evaluation.report import write_json
+from aerodet.spec.resume import BEST
 from aerodet.spec.schedule import scheduler_of
+from aerodet.weights.checkpoint import read_checkpoint
+from aerodet.weights.meta import Meta
 
 
 def say(*lines: str) -> None:
@@ -22,6 +26,18 @@ def say(*lines: str) -> None:
     for line in lines:
         tqdm.write(line)
     sys.stdout.flush()
+
+
+def _outcomes(runner: Any) -> list[Outcome]:
+    """Of the latest validation."""
+    metrics = runner.val_evaluator.metrics if runner.val_loop else ()
+    return [each.outcome for each in metrics if isinstance(each, ProtocolMetric) and each.outcome]
+
+
+def best_threshold(runner: Any) -> float | None:
+    """Return the score threshold of the best F1 in the runner's latest validation, if it had one."""
+    best = next((outcome.curves.best() for outcome in _outcomes(runner) if outcome.scores), None)
+    return best[0] if best else None
 
 
 def _bar(**kwargs: Any) -> tqdm:
@@ -110,11 +126,14 @@ class ProgressHook(Hook):
         if not self.metrics:
             return
         folder = Path(runner.work_dir)
-        outcomes = [
-            metric.outcome for metric in runner.val_evaluator.metrics if isinstance(metric, ProtocolMetric)
-        ]
-        report = "\n\n".join(outcome.report(folder) for outcome in outcomes if outcome)
+        report = "\n\n".join(outcome.report(folder) for outcome in _outcomes(runner))
         report = report or "\n".join(f"{key}: {value}" for key, value in self.metrics.items())
         runner.logger.info(f"\n{report}")
         write_json(folder / "scores.json", self.metrics)  # of every metric, ours or not
         say(f"\n{report}\n\nScores and plots are in {folder}")
+        if (path := folder / BEST).is_file():
+            best = Meta.of(read_checkpoint(path), path)
+            epochs = best.iter / len(runner.train_dataloader)
+            say(f"{path} is from epoch {epochs:.4g}, with {best.metric} {best.score or 0:.4f}")
+            if best.conf is not None:
+                say(f"Its F1 is best at the score threshold {best.conf:g}, which `aerodet detect` will use")

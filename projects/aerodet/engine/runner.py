@@ -2,19 +2,20 @@
 
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.config import Config
 from mmengine.dist import all_gather_object, broadcast, master_only
 from mmengine.hooks import CheckpointHook
 from mmengine.logging import MMLogger
 from mmengine.model import is_model_wrapper, revert_sync_batchnorm
 from mmengine.registry import DefaultScope
-from mmengine.runner import Runner
+from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 from mmyolo.registry import RUNNERS
 from torch import nn
 
@@ -23,15 +24,18 @@ from aerodet.accel.devices import pick_device
 from aerodet.allocator import reuse_freed_memory
 from aerodet.compat.distributed import start_process_group, wrap_on_cpu
 from aerodet.datasets.dataset import aerial_datasets_in
-from aerodet.engine.checkpoint_hook import ResumedValidationHook
+from aerodet.datasets.sampler import SampleIndex
+from aerodet.engine.checkpoint_hook import OpeningValidationHook
 from aerodet.engine.checks import TrainingChecksHook, has_finite_weights
+from aerodet.engine.new_classes import start_new_classes
 from aerodet.engine.norm_statistics import NormStatisticsHook
-from aerodet.engine.progress import ProgressHook, say
+from aerodet.engine.progress import ProgressHook, best_threshold, say
 from aerodet.engine.ranks import decided_once, on_main_rank
 from aerodet.engine.run_folder import claim, save_description
 from aerodet.engine.schedule_hook import ScheduleHook
 from aerodet.engine.training_state import position_of, restore_training_state, training_state
 from aerodet.errors import AerodetError
+from aerodet.inference.streams import batched
 from aerodet.ops.deform_conv import use_backend
 from aerodet.spec.config import Draft, as_mmengine_config, complete
 from aerodet.spec.run_data import RunData
@@ -40,7 +44,7 @@ from aerodet.spec.training import TrainingSpec, describe_training
 from aerodet.trees import nodes_of, type_of
 from aerodet.weights.checkpoint import read_checkpoint, require_fit, write_checkpoint
 from aerodet.weights.meta import Meta
-from aerodet.weights.pretrained import load_pretrained
+from aerodet.weights.pretrained import Transfer, load_pretrained
 
 _NUMBERS = itertools.count()
 _BUILD_ERRORS = (KeyError, TypeError, ValueError, AssertionError, AttributeError, ImportError, RuntimeError)
@@ -163,6 +167,8 @@ class AerodetRunner(Runner):
                     save_description(spec, Path(self.work_dir))
                     splits = [split for each in spec.data.splits.values() for split in each]
                     say(*spec.notes, *(line for split in splits for line in split.summary()))
+            if isinstance(self._train_loop, EpochBasedTrainLoop | IterBasedTrainLoop):
+                self.register_hook(OpeningValidationHook())
             self._training = True
             return super().train()
 
@@ -200,6 +206,8 @@ class AerodetRunner(Runner):
             frame_sides=data.frame_sides,
             object_sides=data.object_sides,
             seed=self.seed,
+            terms=self.spec.terms if self.spec else None,
+            conf=best_threshold(self),
         )
         dataset_meta = getattr(self.train_dataloader.dataset, "metainfo", {})
         checkpoint = dict(state_dict=self.network.state_dict(), meta=given | ours.as_dict(dataset_meta))
@@ -224,7 +232,6 @@ class AerodetRunner(Runner):
         if "optimizer" not in checkpoint:
             raise AerodetError(f"{filename}: holds no training state; resume from the run's last.pth")
         restore_training_state(self, checkpoint, Meta.of(checkpoint, filename))
-        self.register_hook(ResumedValidationHook())
         if self.rank == 0:
             epochs = self.iter / len(self.train_dataloader)
             say(f"Resuming {filename} with its own recipe, after {epochs:.4g} epochs")
@@ -240,13 +247,32 @@ class AerodetRunner(Runner):
         with on_main_rank() as main:
             if main:
                 classes = self.train_dataloader.dataset.metainfo["classes"]
-                report = load_pretrained(self.network, source, classes).describe(source)
+                transfer = load_pretrained(self.network, source, classes)
+                report = "\n".join([transfer.describe(source), *self._start_new_classes(transfer, classes)])
                 self.logger.info(report)
                 say(report)
         for tensor in self.network.state_dict().values():
             dense = tensor.contiguous()
             broadcast(dense)
             tensor.copy_(dense)
+        # The moving average starts from them too.
+        self.call_hook("after_load_checkpoint", checkpoint=dict(state_dict=self.network.state_dict(), meta={}))
+
+    def _start_new_classes(self, transfer: Transfer, classes: Sequence[str]) -> list[str]:
+        new = [place for place, name in enumerate(classes) if name not in transfer.old_classes]
+        if not new or not transfer.old_outputs:
+            return []
+        # A loader of its own, so that the run's samples and workers are as they would be without this.
+        loader = self.train_dataloader
+        order = np.random.default_rng(0).permutation(np.arange(1000) % len(loader.dataset)).tolist()
+        samples = (loader.dataset[SampleIndex.of(image, (0, 0, n), True)] for n, image in enumerate(order))
+        origins = start_new_classes(
+            self.network, map(loader.collate_fn, batched(samples, 8)), transfer.old_outputs, new
+        )
+        return [
+            f"  {classes[label]} starts from {', '.join(transfer.old_classes[old] for old in members)}"
+            for label, members in origins.items()
+        ]
 
 
 def build_runner(cfg: dict, name: str, data: RunData) -> AerodetRunner:

@@ -9,6 +9,7 @@ from aerodet.evaluation.breakdown import Breakdown, break_down
 from aerodet.evaluation.report import format_scores, write_json
 from aerodet.evaluation.scoring import score
 from aerodet.evaluation.tables import Detections
+from aerodet.evaluation.threshold import ClassCurves
 
 REPORT_FILES = ("scores.json", "breakdown.json", "pr_curve.png", "f1_curve.png", "confusion_matrix.png")
 
@@ -32,6 +33,10 @@ class Outcome:
     def breakdown(self) -> Breakdown:
         return break_down(self.scores[0].protocol, *self.inputs, self.conf)
 
+    @cached_property
+    def curves(self) -> ClassCurves:
+        return ClassCurves.of(self.scores[0].protocol, *self.inputs)
+
     def report(self, folder: Path | None) -> str:
         """The tables as text. With `folder`, they and the plots are saved there too."""
         if not self.scores:
@@ -42,5 +47,5 @@ class Outcome:
 
             write_json(folder / "scores.json", self.metrics)
             write_json(folder / "breakdown.json", breakdown.as_dict())
-            save_plots(folder, *self.inputs[:2], breakdown)
+            save_plots(folder, self.curves, breakdown)
         return "\n\n".join([*map(format_scores, self.scores), breakdown.as_text()])

@@ -1,23 +1,20 @@
 """Precision-recall curves, F1 curves and the confusion matrix."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from aerodet.datasets.records import Record
 from aerodet.evaluation.breakdown import Breakdown
-from aerodet.evaluation.curves import RECALL_STEPS, SCORE_STEPS, sampled_precision
-from aerodet.evaluation.protocols import get_protocol
-from aerodet.evaluation.scoring import Evaluation
-from aerodet.evaluation.tables import Detections
+from aerodet.evaluation.curves import RECALL_STEPS, SCORE_STEPS
+from aerodet.evaluation.threshold import ClassCurves
 from aerodet.media.figures import chart
 
 _MAX_NAMED = 20
 
 
-def _curves(path: Path, x: np.ndarray, curves: dict[str, np.ndarray], **labels: str) -> None:
+def _curves(
+    path: Path, x: np.ndarray, curves: dict[str, np.ndarray], best: tuple[float, float] | None, **labels: str
+) -> None:
     with chart(path, **labels) as axes:
         lines = [
             axes.plot(x, y, linewidth=1, linestyle="--" if n >= 10 else "-")[0]
@@ -26,6 +23,10 @@ def _curves(path: Path, x: np.ndarray, curves: dict[str, np.ndarray], **labels: 
         mean = axes.plot(x, np.mean([*curves.values()] or [0 * x], axis=0), color="black", linewidth=2.5)
         named = list(curves) if len(curves) <= _MAX_NAMED else []
         axes.legend(mean + lines[: len(named)], ["mean", *named], loc="upper left", bbox_to_anchor=(1.01, 1))
+        if best:
+            axes.axvline(best[0], color="black", linestyle=":", linewidth=1)
+            axes.plot(*best, "o", color="black")
+            axes.text(best[0] + 0.01, 0.98, f"best mean F1: {best[1]:.3f} at {best[0]:g}", va="top")
         axes.set(xlim=(0, 1), ylim=(0, 1.01))
         axes.grid(alpha=0.3)
 
@@ -44,22 +45,11 @@ def _confusion(path: Path, breakdown: Breakdown) -> None:
             axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=8)
 
 
-def save_plots(
-    folder: Path, records: Sequence[Record], detections: Sequence[Detections], breakdown: Breakdown
-) -> None:
-    protocol = replace(get_protocol(breakdown.protocol), thresholds=(0.5,))
-    evaluation = Evaluation(protocol, records, detections, len(breakdown.classes))
-    ((curves, counted),) = evaluation.curves(protocol.whole)
-    names, about = [breakdown.classes[c] for c in curves], f"at IoU 0.5, protocol {protocol.name}"
-    precision = dict(zip(names, map(sampled_precision, curves.values())))
-    _curves(
-        folder / "pr_curve.png",
-        RECALL_STEPS,
-        precision,
-        title=f"Precision {about}",
-        xlabel="recall",
-        ylabel="precision",
-    )
-    f1 = dict(zip(names, evaluation.against_score(curves, counted)[:, 2]))
-    _curves(folder / "f1_curve.png", SCORE_STEPS, f1, title=f"F1 {about}", xlabel="score threshold", ylabel="F1")
+def save_plots(folder: Path, curves: ClassCurves, breakdown: Breakdown) -> None:
+    """Save the precision and F1 curves, with the best threshold marked, and the confusion matrix."""
+    about = f"at IoU 0.5, protocol {breakdown.protocol}"
+    labels = dict(title=f"Precision {about}", xlabel="recall", ylabel="precision")
+    _curves(folder / "pr_curve.png", RECALL_STEPS, curves.precision, None, **labels)
+    labels = dict(title=f"F1 {about}", xlabel="score threshold", ylabel="F1")
+    _curves(folder / "f1_curve.png", SCORE_STEPS, curves.f1, curves.best(), **labels)
     _confusion(folder / "confusion_matrix.png", breakdown)

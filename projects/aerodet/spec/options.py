@@ -15,7 +15,7 @@ from aerodet.trees import DELETE, lookup, type_of, walk
 # The top-level keys that something reads. Any other is a variable of the config file's own.
 MODEL_KEYS = ("model", "classes", "image_size", "model_scale", "deform_backend", "custom_imports")
 TRAINING_KEYS = (
-    *("epochs", "minutes", "batch_size", "weights", "load_from", "resume", "compile"),
+    *("epochs", "minutes", "batch_size", "weights", "fine_tuning", "load_from", "resume", "compile"),
     *("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "auto_scale_lr"),
     *("val_dataloader", "val_cfg", "val_evaluator", "find_unused_parameters", "sync_bn", "model_wrapper_cfg"),
     *("activation_checkpointing", "efficient_conv_bn_eval"),
@@ -27,7 +27,7 @@ _OTHER_KEYS = (
 )
 READ_KEYS = tuple(dict.fromkeys([*SETTINGS, *MODEL_KEYS, *TRAINING_KEYS, *_OTHER_KEYS]))
 
-SPEED_KEYS = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor", "cache_gb")
+SPEED_KEYS = ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor", "cache_gb", "disk_cache_gb")
 _LOADER_KEYS = (
     *("dataset", "sampler", "batch_sampler", "batch_size", "collate_fn", "drop_last", "num_batch_per_epoch"),
     *("num_workers", "persistent_workers", "pin_memory", "pin_memory_device", "prefetch_factor", "timeout"),
@@ -55,6 +55,7 @@ _PLAIN_DICTS = {
         *("amp", "loss_scale", "dtype"),
     ),
     "clip_grad": ("type", "max_norm", "norm_type", "clip_value", "error_if_nonfinite", "foreach"),
+    "fine_tuning": ("lr_factor",),
     "auto_scale_lr": ("enable", "base_batch_size"),
     "randomness": ("seed", "diff_rank_seed", "deterministic"),
     "env_cfg": ("cudnn_benchmark", "mp_cfg", "dist_cfg", "resource_limit"),

@@ -90,6 +90,12 @@ def _validation_split(dataset: dict, history: History, kept: str, notes: list[st
     return split
 
 
+def first_training_split(cfg: dict) -> Split | None:
+    """Return the images of a complete config's first training set, if aerodet reads it and it has objects."""
+    split = next(map(_read, aerial_datasets(cfg, "train_dataloader")), None)
+    return split if split and any(split.class_counts().values()) else None
+
+
 def training_data(cfg: dict, before: History, saved_cfg: dict | None = None) -> RunData:
     """Return the splits that a complete config trains and validates on, or refuse data that cannot work.
 

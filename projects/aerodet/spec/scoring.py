@@ -6,10 +6,11 @@ from aerodet.datasets.source import Source
 from aerodet.errors import AerodetError
 from aerodet.evaluation.protocols import fitting_protocols
 from aerodet.spec.model import PLAIN_STEPS, ModelSpec, steps_for_testing
+from aerodet.spec.options import SPEED_KEYS
 from aerodet.spec.run_data import RunData, testing_data
 from aerodet.trees import lookup, nodes_of, type_of, walk
 
-_PLAIN_DATASET_KEYS = ("type", "data_root", "metainfo", "pipeline", "test_mode", "cache_gb", "_scope_")
+_PLAIN_DATASET_KEYS = ("type", "data_root", "metainfo", "pipeline", "test_mode", *SPEED_KEYS, "_scope_")
 _PLAIN_TTA_STEPS = {*PLAIN_STEPS, "TestTimeAug", "RandomFlip"}
 
 

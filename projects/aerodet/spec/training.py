@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aerodet.datasets.history import History
 from aerodet.errors import AerodetError
-from aerodet.spec.config import Draft, complete
+from aerodet.spec.config import Completed, Draft, complete
+from aerodet.spec.fine_tuning import fine_tuning_options
 from aerodet.spec.resume import find_run, latest_checkpoint, resumed_config
-from aerodet.spec.run_data import RunData, training_data
+from aerodet.spec.run_data import RunData, first_training_split, training_data
 from aerodet.spec.schedule import SCHEDULE_RATE_KEYS, scheduler_of
+from aerodet.spec.sections import is_stock
+from aerodet.spec.training_scale import fitting_scale
 from aerodet.trees import leaves, lookup
 from aerodet.weights.checkpoint import read_checkpoint
 from aerodet.weights.meta import Meta
@@ -26,6 +28,7 @@ class TrainingSpec:
         data: Its images.
         work_dir: The folder that the user chose, or that the resumed run is in.
         notes: What to tell the user before it starts.
+        terms: Those of the weights that it starts from.
     """
 
     name: str
@@ -35,17 +38,39 @@ class TrainingSpec:
     data: RunData
     work_dir: Path | None
     notes: list[str]
+    terms: str | None = None
 
     @property
     def resumed_from(self) -> Path | None:
         return Path(self.cfg["load_from"]) if self.cfg.get("resume") else None
 
 
-def _starting_history(cfg: dict) -> History:
+def _starting_meta(cfg: dict) -> Meta:
     source = cfg.get("load_from") or cfg.get("weights")
     if not source or not Path(source).expanduser().is_file():
-        return History()
-    return Meta.of(read_checkpoint(source), source).history
+        return Meta()
+    return Meta.of(read_checkpoint(source), source)
+
+
+def _new_run(draft: Draft, options: dict[str, Any]) -> tuple[Completed, RunData, Meta]:
+    """What the user has left open is fitted to the data and to the starting weights."""
+    done = complete(draft, [options], "train")
+    given = dict(leaves(draft.row | options))
+    refuse_idle_options(done.cfg, given, draft.name)
+    start = _starting_meta(done.cfg)
+    fitted: list[tuple[dict[str, Any], str] | None] = []
+    allowed = not is_stock(done.cfg) and done.cfg.get("fine_tuning", {}) not in (None, False)
+    if allowed and start.format_version and done.cfg.get("weights"):
+        fitted.append(fine_tuning_options(done.cfg, given))
+    elif "fine_tuning.lr_factor" in given:
+        raise AerodetError(f"{draft.name}: fine_tuning has no effect unless --weights names a model of aerodet's")
+    if (train := first_training_split(done.cfg)) and not any(key.endswith(".size") for key in given):
+        fitted.append(fitting_scale(done.cfg, train))
+    for changes, note in filter(None, fitted):
+        changes = {key: value for key, value in changes.items() if key not in given}
+        done = Completed(complete(Draft(draft.name, done.cfg), [changes]).cfg, [*done.notes, note])
+    done.cfg["resume"] = False
+    return done, training_data(done.cfg, start.history), start
 
 
 def refuse_idle_options(cfg: dict, options: dict[str, Any], name: str) -> None:
@@ -91,10 +116,7 @@ def describe_training(
         data = training_data(done.cfg, meta.history, meta.config_data)
         folder = folder or checkpoint.parent
     else:
-        done = complete(draft, [options], "train")
-        refuse_idle_options(done.cfg, draft.row | options, draft.name)
-        done.cfg["resume"] = False
-        data = training_data(done.cfg, _starting_history(done.cfg))
+        done, data, meta = _new_run(draft, options)
     return TrainingSpec(
-        draft.name, done.cfg, draft.path, draft.merged, data, folder, notes + done.notes + data.notes
+        draft.name, done.cfg, draft.path, draft.merged, data, folder, notes + done.notes + data.notes, meta.terms
     )

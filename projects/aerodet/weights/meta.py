@@ -23,6 +23,7 @@ class Meta:
         frame_sides, object_sides: The 5th, 50th and 95th percentiles of the long sides of its training images, in
             their own pixels, and of their objects, as the network saw them.
         conf: The score threshold of the best F1 in its latest validation.
+        terms: The licence and credit of these weights, or of those that they started from.
         metric, score: In `best.pth`, what it is best by.
     """
 
@@ -36,6 +37,7 @@ class Meta:
     frame_sides: list[float] | None = None
     object_sides: list[float] | None = None
     conf: float | None = None
+    terms: str | None = None
     epoch: int = 0
     samples: int = 0
     iter: int = 0

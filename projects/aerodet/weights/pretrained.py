@@ -32,6 +32,10 @@ class Transfer:
     unused: list[str]
     share: float  # of the model's values
     classes: list[str]  # whose outputs were taken by name from a classifier for other classes
+    old_classes: Sequence[str] = ()  # the file's
+    # If all other layers were loaded, the file's class outputs at each level, as a matrix and a bias.
+    old_outputs: Sequence[tuple[Tensor, Tensor]] = ()
+    terms: str | None = None  # the file's licence and credit
 
     def describe(self, source: str) -> str:
         lines = [f"Loaded {self.share:.0%} of the model from {source}: {len(self.loaded)} layers"]
@@ -42,6 +46,8 @@ class Transfer:
                 lines.append(
                     f"  {len(layers)} layers {title}: {', '.join(_shortest_prefixes(layers, self.loaded))}"
                 )
+        if self.terms:
+            lines.append(f"  The terms of these weights, which pass to yours: {self.terms}")
         return "\n".join(lines)
 
 
@@ -82,16 +88,18 @@ def load_pretrained(model: nn.Module, source: str | Path, classes: Sequence[str]
     theirs = class_names(checkpoint) or ()
     common = {index: theirs.index(name) for index, name in enumerate(classes) if name in theirs}
     reordered = len(theirs) != len(classes) or any(ours != other for ours, other in common.items())
+    renamed = bool(theirs) and bool(classes) and reordered
     origins, by_name = {}, []
     for name, layer in own.items():
         origin = _BY_LEVEL.sub(lambda match: f".{match[1]}.{int(match[2]) + shift}", name)
         offered = given.get(origin, {})
-        first = int(bool(common and reordered and _CLASSIFIER.fullmatch(name)))  # the class axis may differ
+        first = 1 if renamed and _CLASSIFIER.fullmatch(name) else 0  # the class axis may differ
         if offered.keys() == layer.keys() and all(
             t.shape[first:] == offered[k].shape[first:] for k, t in layer.items()
         ):
             origins[name] = origin
-            by_name += [name] * first
+            if first:
+                by_name.append(name)
     used = _count(own[name] for name in origins)
     if used < MIN_SHARE * _count(given.values()):
         raise AerodetError(
@@ -104,12 +112,17 @@ def load_pretrained(model: nn.Module, source: str | Path, classes: Sequence[str]
                 tensor[list(common)] = given[origin][key][list(common.values())].to(tensor)
             else:
                 tensor.copy_(given[origin][key])
+    whole = bool(theirs) and len(origins) == len(own)
+    outputs = [given[origin] for name, origin in origins.items() if whole and _CLASSIFIER.fullmatch(name)]
     return Transfer(
         loaded=list(origins),
         fresh=[name for name in own if name not in origins],
         unused=[name for name in given if name not in origins.values()],
         share=used / _count(own.values()),
         classes=[classes[index] for index in common] if by_name else [],
+        old_classes=theirs,
+        old_outputs=[(layer[".weight"].flatten(1).float(), layer[".bias"].float()) for layer in outputs],
+        terms=checkpoint["meta"].get("terms"),
     )
 
 

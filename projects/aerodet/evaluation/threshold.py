@@ -1,0 +1,47 @@
+"""Precision and F1 against recall and score, and the score threshold of the best F1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aerodet.datasets.records import Record
+from aerodet.evaluation.curves import SCORE_STEPS, sampled_precision
+from aerodet.evaluation.protocols import get_protocol
+from aerodet.evaluation.scoring import Evaluation
+from aerodet.evaluation.tables import Detections
+
+MIN_F1 = 0.05  # a model that stays below this has no threshold worth keeping
+
+
+@dataclass
+class ClassCurves:
+    """By class name and at IoU 0.5: `precision` at `RECALL_STEPS`, and `f1` at `SCORE_STEPS`."""
+
+    precision: dict[str, np.ndarray]
+    f1: dict[str, np.ndarray]
+
+    @classmethod
+    def of(
+        cls,
+        protocol_name: str,
+        records: Sequence[Record],
+        detections: Sequence[Detections],
+        classes: Sequence[str],
+    ) -> "ClassCurves":
+        """Return the curves of the classes that have objects, with the truths of that protocol."""
+        protocol = replace(get_protocol(protocol_name), thresholds=(0.5,))
+        classes = protocol.classes(classes)
+        evaluation = Evaluation(protocol, records, detections, len(classes))
+        ((curves, counted),) = evaluation.curves(protocol.whole)
+        names = [classes[label] for label in curves]
+        precision = dict(zip(names, map(sampled_precision, curves.values())))
+        return cls(precision, dict(zip(names, evaluation.against_score(curves, counted)[:, 2])))
+
+    def best(self) -> tuple[float, float] | None:
+        """Return the threshold at which the classes' mean F1 is highest, and that F1; None below `MIN_F1`."""
+        mean = np.mean(list(self.f1.values()), axis=0) if self.f1 else np.zeros(1)
+        if mean.max() < MIN_F1:
+            return None
+        ties = np.flatnonzero(mean >= mean.max() - 1e-9)
+        return round(float(SCORE_STEPS[ties[len(ties) // 2]]), 3), float(mean.max())

@@ -1,0 +1,51 @@
+"""The scale at which to train on frames so large that the usual size would shrink their objects to specks."""
+
+from typing import Any
+
+import numpy as np
+
+from aerodet.datasets.records import Split
+from aerodet.media.images import SIZE_DIVISOR
+from aerodet.spec.object_sizes import object_sides
+from aerodet.spec.settings import CROPPING_STEPS
+from aerodet.trees import lookup, nodes_of, type_of
+
+USUAL_SIZE = 640
+LARGE_FRAME = 2048  # above VisDrone's frames, which the papers shrink to the usual size
+SMALLEST_MEDIAN, WANTED_MEDIAN = 12, 16  # of the objects' long sides; VisDrone's is about 14 at the usual size
+LARGEST_WHOLE_FRAME = 2560  # that validation looks at without tiles
+
+
+def _is_left_open(cfg: dict) -> bool:
+    steps = nodes_of(cfg, "FitImage", *CROPPING_STEPS)
+    usual = all(step.get("size", USUAL_SIZE) == USUAL_SIZE and not step.get("native") for step in steps)
+    loops = {type_of(cfg.get(key)) for key in ("val_cfg", "test_cfg")}
+    given = cfg["applied_settings"].keys() & {"image_size", "tile"}
+    return usual and not given and loops <= {"", "ValLoop", "TestLoop"}
+
+
+def fitting_scale(cfg: dict, train: Split) -> tuple[dict[str, Any], str] | None:
+    """Return the options under which the objects of `train` can be learnt, and a sentence that says so.
+
+    None means that the complete config `cfg` fits them, or sets a size itself.
+    """
+    frames = np.array([max(record.width, record.height) for record in train.records])
+    frame, sides = float(np.median(frames)), object_sides(cfg, train)
+    if sides is None or frame <= LARGE_FRAME or np.median(sides) >= SMALLEST_MEDIAN or not _is_left_open(cfg):
+        return None
+    median = float(np.median(sides))
+    why = f"At {USUAL_SIZE} px, half of the objects in these {frame:,.0f} px frames are under {median:.1f} px"
+    size = min(USUAL_SIZE * WANTED_MEDIAN / median, frame)
+    windows = bool(nodes_of(cfg["train_dataloader"], "ObjectCrop"))  # whose cost does not grow with the size
+    if windows and size <= LARGEST_WHOLE_FRAME and np.percentile(frames, 95) <= 1.5 * frame:
+        options: dict[str, Any] = dict(image_size=round(size / SIZE_DIVISOR) * SIZE_DIVISOR)
+        return (
+            options,
+            f"{why}, so the run uses image_size={options['image_size']}. Setting it or --tile overrules.",
+        )
+    options = dict(tile=USUAL_SIZE)
+    if type_of(sampler := lookup(cfg, "train_dataloader.sampler")) == "TicketSampler":
+        # An epoch sees as much of an orthophoto as it would of the same ground in ordinary frames.
+        pixels = np.mean([record.width * record.height for record in train.records])
+        options["train_dataloader.sampler.repeats"] = sampler.get("repeats", 1) * max(int(pixels / 3840**2), 1)
+    return options, f"{why}, so the run uses --tile {USUAL_SIZE}, at their own resolution. --tile 0 overrules."
