@@ -64,8 +64,6 @@ def test_training_passes_only_if_it_learns(monkeypatch):
     cpu = torch.device("cpu")
     monkeypatch.setitem(training._OPTIONS, "optim_wrapper.amp", False)  # most CPUs emulate 16 bits, slowly
     monkeypatch.setitem(training._OPTIONS, "train_dataloader.num_workers", 0)
-    monkeypatch.setitem(training._OPTIONS, "train_dataloader.persistent_workers", False)
-    monkeypatch.setitem(training._OPTIONS, "epochs", 2)
     before, after = map(float, re.findall(r"\d+\.\d", training.train_briefly("aerodet_n_visdrone", cpu)))
     assert after < before
     fresh = training.untrained("aerodet_n_visdrone", classes=training.CLASSES).state_dict()

@@ -19,7 +19,7 @@ from aerodet.datasets.synthetic import CLASSES, write_scenes
 from aerodet.engine.jobs import train
 from aerodet.weights.checkpoint import read_checkpoint
 
-_WIDTH, _HEIGHT, _EPOCHS = 96, 64, 4
+_WIDTH, _HEIGHT, _EPOCHS = 96, 64, 2
 _OPTIONS: dict[str, Any] = {
     "image_size": _WIDTH,
     "batch_size": 4,
@@ -28,8 +28,10 @@ _OPTIONS: dict[str, Any] = {
     "train_dataloader.sampler.repeats": 1,
     "train_cfg.val_interval": _EPOCHS,
     "train_dataloader.num_workers": 1,
+    "train_dataloader.persistent_workers": False,
     "val_dataloader.num_workers": 0,
 }
+_LOSS_SHARE = 0.9  # other fresh weights may have a slightly lower loss by chance
 _TIME_LIMIT = 900  # seconds. Ranks that cannot reach each other would wait for much longer.
 
 
@@ -50,7 +52,7 @@ def _check_learning(config: str, checkpoint: Path) -> str:
     model.load_state_dict(read_checkpoint(checkpoint)["state_dict"])
     after = float(sum(model.loss(*batch).values())) / 16
     found = f"the loss of an unseen image went from {before:.1f} to {after:.1f}"
-    if not after < before:
+    if not after < _LOSS_SHARE * before:
         raise Mismatch(f"it did not learn: {found}")
     return found
 
