@@ -44,13 +44,26 @@ def sampled_area(curve: Curve) -> float:
 
 
 def trapezoid_area(curve: Curve, drop_at_final_recall: bool) -> float:
-    if not curve.counted:
+    """Ultralytics' area: the envelope at every detection, joined by straight lines and sampled at 101 recalls.
+
+    False alarms add no recall, so the line from one true positive to the next starts at the last false alarm
+    between them. The envelope there is already that of the next true positive.
+    """
+    if not len(curve.places):
         return 0.0
-    recall, precision = curve.points()
-    tail = [recall[-1], 1] if drop_at_final_recall else [1]
-    precision = np.maximum.accumulate(np.concatenate([[1], precision, [0] * len(tail)])[::-1])[::-1]
-    samples = np.interp(RECALL_STEPS, np.concatenate([[0], recall, tail]), precision)
-    return float((samples[1:] + samples[:-1]).mean() / 2)
+    recall, precision = curve.envelope()
+    hits = len(recall)
+    reached = np.searchsorted(recall, RECALL_STEPS, "right")  # true positives up to each sampled recall
+    within = reached < hits
+    following = reached[within]
+    previous = np.maximum(following - 1, 0)
+    adjacent = curve.places[following] == curve.places[previous] + 1
+    start = np.where(adjacent, precision[previous], precision[following])
+    samples = np.zeros(len(RECALL_STEPS))
+    samples[within] = start + (precision[following] - start) * (RECALL_STEPS[within] * curve.truths - following)
+    if not drop_at_final_recall and hits < curve.truths:  # a slope from the last detection to (1, 0)
+        samples[~within] = hits / curve.counted * (1 - RECALL_STEPS[~within]) / (1 - recall[-1])
+    return float((samples.sum() - (samples[0] + samples[-1]) / 2) / (len(samples) - 1))
 
 
 def against_score(curve: Curve, scores: np.ndarray) -> np.ndarray:

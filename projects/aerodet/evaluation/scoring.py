@@ -87,9 +87,12 @@ class Evaluation:
     def regular(self, areas: tuple[float, float]) -> np.ndarray:
         return ~self.flagged & (self.truths.areas >= areas[0]) & (self.truths.areas <= areas[1])
 
+    def counted_truths(self, areas: tuple[float, float]) -> np.ndarray:
+        """Which truths recall is a share of."""
+        return self.regular(areas) | (self.flagged & self.protocol.ignored_count_as_truths)
+
     def truth_counts(self, areas: tuple[float, float]) -> np.ndarray:
-        counted = self.regular(areas) | (self.flagged & self.protocol.ignored_count_as_truths)
-        return np.bincount(self.truths.labels[counted], minlength=self.classes)
+        return np.bincount(self.truths.labels[self.counted_truths(areas)], minlength=self.classes)
 
     def matches(self, areas: tuple[float, float], limit: int, thresholds: Sequence[float]) -> list[Pairs]:
         """The matched pairs at each threshold, ignored truths included."""
