@@ -81,7 +81,9 @@ def trial(random, case, protocol, repeats):
         skills = 0.5 + gain + random.normal(0, case.taste, images)
         offsets = random.normal(0, case.seed_spread, case.seeds)
         runs = [detect(random, records, hardness, skills + offset) for offset in offsets]
-        scores = np.stack([resampled_scores(protocol, records, run, CLASSES, whole_then_resampled)["AP50"] for run in runs])
+        scores = np.stack(
+            [resampled_scores(protocol, records, run, CLASSES, whole_then_resampled)["AP50"] for run in runs]
+        )
         rows.append(Runs(scores[:, 0], scores[:, 1:]))
     return rows
 

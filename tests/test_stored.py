@@ -47,3 +47,6 @@ def test_a_sweeps_results_are_reported_without_training_again(stored, capsys):
     assert capsys.readouterr().out.count("finished earlier") == 2
     now = json.loads((stored / "sweep/report.json").read_text())
     assert [row["runs"] for row in now["rows"].values()] == [row["runs"] for row in then["rows"].values()]
+    report = (stored / "sweep/report.md").read_text()
+    assert "Weights scored: the best on these same images, which flatters them" in report
+    assert "There is no interval for slower, because a run was stored by aerodet 0.2.0" in report

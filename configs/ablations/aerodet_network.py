@@ -30,3 +30,4 @@ rows = dict(
     dyhead={"model.bbox_head.head_module": dict(type="DyHeadModule", channels=128, num_blocks=1)},
     imagenet={**__nms, "model_from": "aerodet_r18_visdrone", "optim_wrapper.optimizer.lr": 0.004},
 )
+report = dict(ticks={})  # each row makes one change, which its name says

@@ -18,3 +18,4 @@ rows = dict(
     },
     no_sppf={"model.backbone.pooling": False},
 )
+report = dict(ticks={})  # each row makes one change, which its name says

@@ -10,3 +10,4 @@ rows = dict(
     dsc2f2={"label": "DSC2f2: second", "model.backbone.blocks": [dict(type="DSC2f2", stages=(3, 4))]},
     dsc2f3={"label": "DSC2f3: both", "model.backbone.blocks": [dict(type="DSC2f3", stages=(3, 4))]},
 )
+report = dict(ticks={})  # the labels say where the snake is

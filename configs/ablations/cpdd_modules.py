@@ -21,3 +21,4 @@ rows = dict(
     c2fgam_p2_dsc2f={**__p2, "label": "C2fGAM + P2 + DSC2f", "model.backbone.blocks": [__gam, __snake]},
     cpdd=dict(label="All four (CPDD-YOLOv8)", model_from="cpdd_s_visdrone"),
 )
+report = dict(headings=dict(ESFD="P2", DyHeadModule="DyHead"))

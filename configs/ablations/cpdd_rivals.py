@@ -5,3 +5,4 @@ protocols = ("ultralytics-8.3",)
 train_cfg = dict(val_interval=1)
 weights = None  # every row starts from scratch, since COCO weights load into YOLOv8 alone
 rows = dict(cpdd=dict(label="CPDD-YOLOv8"))
+report = dict(baseline="yolov8", ticks={})

@@ -11,3 +11,4 @@ rows = {
     "ratio_1.2": {"label": "INFL-CIoU, ratio 1.2", "model.bbox_head.loss_bbox": dict(__infl, ratio=1.2)},
     "ratio_1.3": {"label": "INFL-CIoU, ratio 1.3", "model.bbox_head.loss_bbox": dict(__infl, ratio=1.3)},
 }
+report = dict(headings=dict(INFLCIoULoss="INFL-CIoU"))

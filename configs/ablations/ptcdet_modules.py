@@ -19,3 +19,4 @@ rows = dict(
         paper=dict(AP50=0.4493, AP=0.2722, F1=0.4652, parameters=12.12e6),
     ),
 )
+report = dict(headings=dict(INFLCIoULoss="INFL-CIoU"))

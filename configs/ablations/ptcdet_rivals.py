@@ -8,3 +8,4 @@ rows = dict(
     yolov6=dict(paper=dict(parameters=18.53e6)),
     yolov8=dict(paper=dict(AP50=0.3872, AP=0.2301)),
 )
+report = dict(baseline="yolov8", ticks={})

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from aerodet.evaluation.tables import Detections
 from aerodet.media.images import read_image
 from aerodet.spec.config import shipped_configs
 from aerodet.weights.checkpoint import write_checkpoint
-from helpers import cli, model_of, record
+from helpers import cli, failure, model_of, record, run
 
 
 def test_both_methods_equal_their_papers_formulas():
@@ -55,6 +56,7 @@ def test_the_heatmap_command(trained, scenes, tmp_path, capsys):
     )
     panels = np.split(cv2.imread(str(tmp_path / "pictures" / f"{image.stem}.jpg")).astype(float), 3, axis=1)
     assert abs(panels[1] - panels[2]).mean() < 2 < 10 < abs(panels[0] - panels[1]).mean()
+    assert (tmp_path / "pictures" / f"{image.stem}.pdf").read_bytes().count(b"/Subtype /Image") == 3
     assert cli("heatmap", trained, image, "--out", tmp_path) == 1 and "--overwrite" in capsys.readouterr().err
     assert cli("heatmap", trained, image, "--out", tmp_path, "--overwrite", "--layer", "backbone.stage5") == 1
     assert "backbone.stage4" in capsys.readouterr().err
@@ -75,3 +77,13 @@ def test_compare_counts_as_the_test_does(trained, scenes, tmp_path, capsys):
     counts = json.loads(trained.with_name("breakdown.json").read_text())["by_class"]["all"]
     assert (hits + misses, hits) == (counts["objects"], round(counts["recall"] * counts["objects"]))
     assert false <= counts["detections"] - hits and len(list((tmp_path / "out").glob("*.jpg"))) == 5
+
+
+def test_panels_take_the_users_captions(trained, scenes, tmp_path, capsys):
+    args = ["compare", trained, trained, "--data", scenes, "--out", tmp_path, "--count", 1, "--captions"]
+    assert "one for each of the 2 models" in failure(capsys, *args, "Ours")
+    assert cli(*args, "YOLOv8", "Ours, $5 & 10%") == 0 and "last.pth" not in capsys.readouterr().out
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs pdftotext (Debian: poppler-utils) to read the PDF")
+    (pdf,) = tmp_path.glob("*.pdf")
+    assert run("pdftotext", pdf, "-").stdout.split() == ["YOLOv8", "Ours,", "$5", "&", "10%"]

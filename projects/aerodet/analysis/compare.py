@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aerodet.analysis.models import distinct_names, paired_configs
+from aerodet.analysis.models import PICTURE_SUFFIXES, captions_of, paired_configs, save_picture
 from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Record, Split, evenly_spread
 from aerodet.errors import AerodetError
@@ -16,8 +16,7 @@ from aerodet.evaluation.report import table
 from aerodet.evaluation.tables import Detections
 from aerodet.inference.detector import Detector
 from aerodet.inference.evaluate import read_test_split
-from aerodet.media.drawing import panel_of, side_by_side, titled, with_kinds
-from aerodet.media.images import write_image
+from aerodet.media.drawing import panel_of, with_kinds
 from aerodet.ops.box_forms import to_corners
 from aerodet.outputs import Job, claim_folder
 
@@ -37,16 +36,16 @@ def _choose(split: Split, names: Sequence[str], count: int) -> list[Record]:
     return [known.get(name) or known[Path(name).name] for name in names]
 
 
-def _picture(
-    record: Record, detectors: Sequence[Detector], names: Sequence[str], protocol: str, conf: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the models' panels side by side, and each model's counts of the three kinds in `COLOURS`."""
+def _panels(
+    record: Record, detectors: Sequence[Detector], protocol: str, conf: float
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return each model's panel, and its counts of the three kinds in `COLOURS`."""
     images = {
         rules: read_record_image(replace(record, pixel_rules=rules))
         for rules in {detector.pixel_rules for detector in detectors}
     }
     classes, panels, counts = detectors[0].classes, [], []
-    for detector, name in zip(detectors, names):
+    for detector in detectors:
         image = images[detector.pixel_rules]
         (found,) = detector.detect([image])
         labels = np.array([classes.index(each) for each in found.names], int)
@@ -54,8 +53,8 @@ def _picture(
         counts.append([len(group) for group in groups])
         blank = panel_of(image).copy()
         corners = to_corners(np.concatenate(groups)) * blank.shape[1] / image.shape[1]
-        panels.append(titled(with_kinds(blank, corners, np.repeat(range(3), counts[-1]), COLOURS), name))
-    return side_by_side(panels), np.array(counts)
+        panels.append(with_kinds(blank, corners, np.repeat(range(3), counts[-1]), COLOURS))
+    return panels, np.array(counts)
 
 
 def compare(
@@ -72,16 +71,18 @@ def compare(
     configs: Sequence[str] = (),
     device: str | None = None,
     size: int | None = None,
+    captions: Sequence[str] = (),
 ) -> str:
     """Save a picture for each image in `out`, as the output of `job`, and return the totals as a table.
 
     The other arguments are those of `aerodet compare`. The first model decides the split and the classes.
     """
+    names = captions_of(models, captions)
     detectors = [
         Detector(model, conf=conf, size=size, device=device, config=config)
         for model, config in paired_configs(models, configs)
     ]
-    classes, names = detectors[0].classes, distinct_names(models)
+    classes = detectors[0].classes
     for model, detector in zip(models, detectors):
         if set(detector.classes) != set(classes):
             raise AerodetError(f"{model}: has other classes than {models[0]}, so they cannot be compared")
@@ -90,10 +91,10 @@ def compare(
         raise AerodetError(f"{truth.source}: has no labels to compare with")
     protocol, records = get_protocol(protocol or fitting[0]).name, _choose(truth, images, count)
     totals = np.zeros((len(models), len(COLOURS)), int)
-    with claim_folder(out, job, [f"{record.name}.jpg" for record in records]):
+    with claim_folder(out, job, [record.name + suffix for record in records for suffix in PICTURE_SUFFIXES]):
         for record in records:
-            picture, counts = _picture(record, detectors, names, protocol, conf)
-            write_image(out / f"{record.name}.jpg", picture)
+            panels, counts = _panels(record, detectors, protocol, conf)
+            save_picture(out / record.name, panels, names)
             totals += counts
     heading = f"{len(records)} images at score {conf:g} and IoU 0.5, with the truths of protocol {protocol}"
     return f"{heading}\n{table(['model', *COLOURS], [[name, *row] for name, row in zip(names, totals.tolist())])}"

@@ -18,7 +18,7 @@ from aerodet.errors import AerodetError
 from aerodet.inference.checkpoint_runtime import load_checkpoint
 from aerodet.inference.detector import size_for
 from aerodet.inference.torch_runtime import blank_samples, normalise
-from aerodet.media.drawing import panel_of, side_by_side, titled
+from aerodet.media.drawing import panel_of
 from aerodet.media.images import network_input, require_network_size
 from aerodet.media.pixels import pixel_rules
 from aerodet.trees import listed
@@ -136,15 +136,10 @@ class Explainer:
         return heat / (heat.max() or 1), count
 
 
-def picture(images: Sequence[np.ndarray], explainers: Sequence[Explainer], names: Sequence[str]) -> np.ndarray:
-    """Return an image with each model's heatmap beside it. `images` holds it as each model's rules read it."""
-    panels = [titled(panel_of(images[0]), "image")]
-    for image, explainer, name in zip(images, explainers, names):
-        plain = panel_of(image)
-        heat, count = explainer(image)
-        colours = cv2.applyColorMap(
-            (cv2.resize(heat, plain.shape[1::-1]) * 255).astype(np.uint8), cv2.COLORMAP_JET
-        )
-        note = f"{count} detected" if count else "no detection; its best guesses" if heat.any() else "no detection"
-        panels.append(titled(cv2.addWeighted(plain, 0.55, colours, 0.45, 0), f"{name}: {note}"))
-    return side_by_side(panels)
+def heat_panel(image: np.ndarray, explainer: Explainer) -> tuple[np.ndarray, int, str]:
+    """Return `image` under a model's heatmap, the number of its detections, and in words what the map explains."""
+    plain = panel_of(image)
+    heat, count = explainer(image)
+    colours = cv2.applyColorMap((cv2.resize(heat, plain.shape[1::-1]) * 255).astype(np.uint8), cv2.COLORMAP_JET)
+    without = "no detection; its best guesses" if heat.any() else "no detection"
+    return cv2.addWeighted(plain, 0.55, colours, 0.45, 0), count, f"{count} detected" if count else without

@@ -12,6 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="checkpoints or exported models")
     add_data_arguments(parser, required=True)
     add_models_arguments(parser, "compare")
+    parser.add_argument(
+        "--captions", nargs="+", default=(), metavar="TEXT", help="one for each model, instead of its path"
+    )
     add_overwrite_argument(parser)
     parser.add_argument("--split", help="default: the one that the first model is tested on")
     parser.add_argument("--images", nargs="+", default=(), metavar="NAME", help="these images of the split")
@@ -29,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
         raise AerodetError(f"--count must be at least 1, not {args.count}")
     if args.out.resolve().is_relative_to(Path(args.data).resolve()):
         raise AerodetError(f"{args.out}: would write into the data folder {args.data}; choose another with --out")
-    keys = ("images", "count", "split", "format", "protocol", "conf", "device", "size")
+    keys = ("images", "count", "split", "format", "protocol", "conf", "device", "size", "captions")
     options = given(**{key: getattr(args, key) for key in keys})
     print(compare(args.models, Path(args.data), args.out, Job.of("compare", args), configs=args.config, **options))
     print(f"The pictures are in {args.out}")

@@ -116,7 +116,9 @@ def _compare(truth: "Split", protocol: str, args: argparse.Namespace) -> None:
     first, second = (_read(path, truth, args) for path in (args.results, args.other))
     differences = compare_detections(protocol, truth.records, [first], [second], truth.classes)
     if math.isnan(differences["AP50"].value):
-        raise AerodetError(f"{truth.source}: has no objects that protocol {protocol} counts, so nothing to compare")
+        raise AerodetError(
+            f"{truth.source}: has no objects that protocol {protocol} counts, so nothing to compare"
+        )
     content = dict(truth=args.truth, split=args.split, images=len(truth.records), protocol=protocol)
     content |= dict(aerodet_version=aerodet.__version__, baseline=args.results, other=args.other)
     content |= {key: each.as_dict() for key, each in differences.items()}
@@ -130,9 +132,13 @@ def _compare(truth: "Split", protocol: str, args: argparse.Namespace) -> None:
         for key, each in differences.items()
     ]
     split = f", split {args.split}" if args.split else ""
-    print(f"{args.truth}{split}: {len(truth.records):,} images, protocol {protocol}, aerodet {aerodet.__version__}")
+    print(
+        f"{args.truth}{split}: {len(truth.records):,} images, protocol {protocol}, aerodet {aerodet.__version__}"
+    )
     print(f"A: {args.results}\nB: {args.other}\n")
     print(table(["", "A", "B", "B - A", "95% interval", "verdict"], rows), end="\n\n")
     if unclear := [key for key, each in differences.items() if each.includes_zero]:
         print(f"For {' and '.join(unclear)} the interval includes zero: these images do not show a difference.")
-    print("Intervals are paired over images, and hold for these two files. To cover seeds too, use `aerodet sweep`.")
+    print(
+        "Intervals are paired over images, and hold for these two files. To cover seeds too, use `aerodet sweep`."
+    )

@@ -15,6 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="runs of each row (default: 1)")
     common.add_training_arguments(parser)
     parser.add_argument("--protocol", metavar="NAME", help="to score by (default: the study's)")
+    parser.add_argument("--split", help="the split to report (default: the config's test split)")
+    parser.add_argument("--baseline", metavar="ROW", help="to compare with (default: the study's, or the first)")
+    parser.add_argument(
+        "--captions", nargs="+", action="extend", default=[], metavar="ROW=TEXT", help="for tables and curves"
+    )
     parser.add_argument("--rows", nargs="+", default=(), metavar="NAME", help="only these")
     parser.add_argument(
         "--results",
@@ -52,6 +57,9 @@ def run(args: argparse.Namespace) -> int:
         slurm,
         args.dry_run,
         args.overwrite,
+        args.split,
+        args.baseline,
+        dict(common.pairs(args.captions, "--captions")),
         **options,
     )
     return int(bool(failures))

@@ -1,11 +1,14 @@
 """Saving Matplotlib figures, with no display and no global state."""
 
+import math
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,6 +16,9 @@ from matplotlib.text import Text
 
 from aerodet.files import atomic_write
 from aerodet.media.fonts import drawable, font_runs
+
+_PAGE_WIDTH, _GAP, _LINE_HEIGHT = 7.0, 0.04, 0.14  # in inches
+_LETTERS_AN_INCH = 15
 
 
 @cache
@@ -34,14 +40,58 @@ def _choose_fonts(figure: Figure) -> None:
             text.set(text="\n".join(lines), fontfamily=list(dict.fromkeys([*families, *text.get_fontfamily()])))
 
 
+def _save(figure: Figure, path: Path, format: str) -> None:
+    # Publishers refuse Matplotlib's default Type 3 fonts, but only those can hold glyphs of any kind of font file.
+    own_fonts = any(len(text.get_fontfamily()) > 1 for text in figure.findobj(Text))
+    metadata = dict(CreationDate=None) if format == "pdf" else None  # so that equal figures are equal files
+    with (
+        rc_context({"pdf.fonttype": 3 if own_fonts else 42}),
+        atomic_write(path) as file,
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from")  # `font_runs` has said so, once
+        figure.savefig(file, format=format, metadata=metadata)
+
+
 @contextmanager
-def chart(path: Path, size: tuple[float, float] = (8, 5), /, **labels: str) -> Iterator[Axes]:
+def chart(
+    path: Path, size: tuple[float, float] = (8, 5), /, *, pdf: bool = False, **labels: str
+) -> Iterator[Axes]:
+    """Give axes to draw on, and then save them as the PNG file `path`.
+
+    Args:
+        size: The width and height, in inches.
+        pdf: Also save a PDF file beside it.
+        labels: Such as `title` and `xlabel`.
+    """
     with rc_context({"text.parse_math": False}):  # class names stay text
         figure = Figure(size, dpi=120, layout="constrained")
         axes = figure.subplots()
         axes.set(**labels)
         yield axes
         _choose_fonts(figure)
-        with atomic_write(path) as file, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from")  # `font_runs` has said so, once
-            figure.savefig(file, format="png")
+        _save(figure, path, "png")
+        if pdf:
+            _save(figure, path.with_suffix(".pdf"), "pdf")
+
+
+def save_panels(path: Path, panels: Sequence[np.ndarray], captions: Sequence[str]) -> None:
+    """Save BGR pictures of one size as a PDF file as wide as a page, each above its caption, which stays text."""
+    across = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows, width = math.ceil(len(panels) / across), _PAGE_WIDTH / across
+    height = (width - _GAP) * panels[0].shape[0] / panels[0].shape[1]
+    lines = [textwrap.wrap(caption, int(width * _LETTERS_AN_INCH)) for caption in captions]
+    below = _LINE_HEIGHT * max(map(len, lines)) + 2 * _GAP
+    page = np.array([_PAGE_WIDTH, rows * (height + below)])
+    with rc_context({"text.parse_math": False}):
+        figure = Figure(tuple(page))
+        for place, (panel, caption) in enumerate(zip(panels, lines)):
+            row, column = divmod(place, across)
+            corner = np.array([column * width + _GAP / 2, (rows - 1 - row) * (height + below) + below])
+            axes = figure.add_axes((*corner / page, *np.array([width - _GAP, height]) / page))
+            axes.imshow(panel[..., ::-1], interpolation="none", aspect="auto")  # every pixel is kept
+            axes.set_axis_off()
+            middle = (corner + np.array([(width - _GAP) / 2, -_GAP])) / page
+            figure.text(middle[0], middle[1], "\n".join(caption), ha="center", va="top", size=8)
+        _choose_fonts(figure)
+        _save(figure, path, "pdf")

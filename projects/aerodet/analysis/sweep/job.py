@@ -9,11 +9,11 @@ import threading
 from collections import defaultdict
 from pathlib import Path
 
-import torch
-
-from aerodet.accel.devices import pick_device
+import aerodet
+from aerodet.accel.devices import device_name, pick_device
 from aerodet.analysis.cost import count
 from aerodet.analysis.sweep.columns import figures_of
+from aerodet.analysis.sweep.split import reported_split
 from aerodet.analysis.sweep.store import FORMAT_VERSION, RunFolder
 from aerodet.console import guarded
 from aerodet.engine.jobs import evaluate, train
@@ -22,6 +22,8 @@ from aerodet.evaluation.report import write_json
 from aerodet.spec.config import read_config
 from aerodet.spec.model import network_size
 from aerodet.spec.resume import BEST, latest_checkpoint
+
+_TRAINING_KEYS = ("epochs", "steps", "training_seconds", "training_device", "trained_by")
 
 
 def read_curves(folder: Path, protocol: str) -> dict[str, list[tuple[int, float]]]:
@@ -45,30 +47,49 @@ def read_curves(folder: Path, protocol: str) -> dict[str, list[tuple[int, float]
     }
 
 
-def run_job(folder: str) -> None:
-    run = RunFolder(Path(folder))
+def _train(run: RunFolder) -> dict:
     # The data may have moved since the run began.
-    root = (
-        read_config(run.config).values["applied_settings"].get("data_root")
-        if latest_checkpoint(run.path)
-        else None
-    )
+    resuming = latest_checkpoint(run.path) is not None
+    root = read_config(run.config).values["applied_settings"].get("data_root") if resuming else None
     runner = train(run.config, run.path, resume=True, **(dict(data_root=root) if root else {}))
-    cfg, position = runner.cfg.to_dict(), position_of(runner, runner.iter)
-    trained = dict(epochs=runner.iter / len(runner.train_dataloader), training_seconds=position.seconds)
-    del runner
-    weights = run.path / BEST if (run.path / BEST).exists() else latest_checkpoint(run.path)
-    scored = evaluate(run.config, weights or run.path / BEST, run.path / "test", device=cfg.get("device"))
-    assert scored.outcome
-    result, size = figures_of(scored.outcome), network_size(cfg)
-    result["figures"] |= (count(cfg["model"], (size, size)) if size else {}) | dict(fps=1 / scored.seconds)
-    gpu = pick_device(cfg.get("device")).type == "cuda"
-    device = torch.cuda.get_device_name() if gpu else f"a CPU with {torch.get_num_threads()} thread(s)"
-    curves = read_curves(run.path, result["protocol"])
-    write_json(
-        run.result_file,
-        dict(format_version=FORMAT_VERSION, **result, **trained, size=size, device=device, curves=curves),
+    return dict(
+        epochs=runner.iter / len(runner.train_dataloader),
+        steps=runner.iter,
+        training_seconds=position_of(runner, runner.iter).seconds,
+        training_device=device_name(pick_device(runner.cfg.get("device"))),
+        trained_by=aerodet.__version__,
     )
+
+
+def _as_trained(earlier: dict) -> dict:
+    """What an earlier result says about the run's training. Release 0.2.0 stored less of it."""
+    known = dict(training_device=earlier["device"], trained_by="0.2.0 or earlier") | earlier
+    return {key: known[key] for key in _TRAINING_KEYS if key in known}
+
+
+def _weights(run: RunFolder, cfg: dict) -> Path:
+    """The checkpoint that may be reported, or else the one that is left."""
+    best, last = run.path / BEST, latest_checkpoint(run.path)
+    wants_best = reported_split(cfg, run.split).weights == BEST
+    return best if last is None or (wants_best and best.exists()) else last
+
+
+def run_job(run: RunFolder) -> None:
+    """Train `run` unless that is done, score it on its split, and write its result."""
+    earlier = run.any_result()
+    trained = _as_trained(earlier) if earlier else _train(run)
+    cfg = read_config(run.config).values
+    weights, size = _weights(run, cfg), network_size(cfg)
+    scored = evaluate(run.config, weights, run.path / "test", split=run.split, device=cfg.get("device"))
+    assert scored.outcome
+    result = figures_of(scored.outcome)
+    result["figures"] |= (count(cfg["model"], (size, size)) if size else {}) | dict(fps=1 / scored.seconds)
+    result |= dict(weights=weights.name, size=size, device=device_name(pick_device(cfg.get("device"))))
+    result["curves"] = earlier["curves"] if earlier else read_curves(run.path, result["protocol"])
+    if run.result_file.exists():
+        write_json(run.path / "result_0.2.0.json", run.result())
+    versions = dict(format_version=FORMAT_VERSION, aerodet_version=aerodet.__version__)
+    write_json(run.result_file, versions | trained | result)
 
 
 def _end_with_parent() -> None:
@@ -80,4 +101,4 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     if "--attached" in sys.argv:
         threading.Thread(target=_end_with_parent, daemon=True).start()
-    sys.exit(guarded(lambda: run_job(sys.argv[1])))
+    sys.exit(guarded(lambda: run_job(RunFolder(Path(sys.argv[1]), sys.argv[2] or None))))

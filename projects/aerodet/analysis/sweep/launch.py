@@ -28,7 +28,7 @@ def slots(jobs: int | None, gpus: Sequence[str], threads: int) -> list[dict[str,
 
 
 def _start(run: RunFolder, *flags: str, env: dict[str, str]) -> subprocess.Popen:
-    command = [sys.executable, "-u", "-m", "aerodet.analysis.sweep.job", str(run.path), *flags]
+    command = [sys.executable, "-u", "-m", "aerodet.analysis.sweep.job", str(run.path), run.split or "", *flags]
     with run.log.open("a") as log:
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=os.environ | env)
 

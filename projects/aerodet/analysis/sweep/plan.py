@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from aerodet.analysis.sweep.columns import COLUMNS
+from aerodet.analysis.sweep.split import ReportedSplit, reported_split, tested_datasets
+from aerodet.analysis.sweep.ticks import found_ticks, stated_ticks
 from aerodet.datasets.layout import reading_once
 from aerodet.datasets.records import Split
 from aerodet.datasets.source import Source
@@ -32,6 +34,7 @@ class Row:
     name: str
     label: str
     paper: dict[str, float]
+    split: ReportedSplit
     cfg: dict | None = None  # complete
     digest: str = ""
     results: list[Path] = field(default_factory=list)  # another detector's, one for each seed
@@ -44,10 +47,13 @@ class Study:
     rows: list[Row]
     seeds: list[int]
     complete: dict  # the study's own config, which names the data and the protocol
+    split: str | None  # to report instead of the config's
+    baseline: Row
+    ticks: dict[str, list[str]]  # the rows that have each part
 
     def test_source(self) -> tuple[Source, Any]:
         """Return the split that the study is scored on, and its `data_root`."""
-        dataset = self.complete["test_dataloader"]["dataset"]
+        dataset = tested_datasets(self.complete, self.split)[0]
         return Source.of(dataset), dataset["data_root"]
 
     @property
@@ -63,6 +69,7 @@ def _complete(draft: Draft, options: dict[str, Any]) -> dict:
         options = options | dict(model_scale=None)
     cfg = complete(draft, [options], "train").cfg
     refuse_idle_options(cfg, draft.row, draft.name)
+    cfg.pop("report", None)  # which is no part of a run
     return cfg
 
 
@@ -130,6 +137,25 @@ def _listed_rows(study: dict, path: Path, only: Sequence[str], results: dict[str
     return rows | {name: dict(results=list(map(Path, files))) for name, files in results.items()}
 
 
+def _layout(study: dict, path: Path, rows: list[Row], baseline: str | None) -> tuple[Row, dict[str, list[str]]]:
+    """The baseline and the tick columns of the `rows` that are run. `baseline` wins over the study's."""
+    report, by_name = study.get("report", {}), {row.name: row for row in rows}
+    if not isinstance(report, dict) or not report.keys() <= {"baseline", "ticks", "headings"}:
+        raise AerodetError(f"{path}: `report` must be a dict with no other keys than baseline, ticks and headings")
+    for name, known in ((baseline, list(by_name)), (report.get("baseline"), list(study["rows"]))):
+        if name is not None and name not in known:
+            raise AerodetError(f"{path}: the baseline {name!r} is not among the rows {', '.join(known)}")
+    first = by_name.get(baseline or report.get("baseline", ""), rows[0])
+    if "ticks" in report:
+        ticks = stated_ticks(report["ticks"], list(study["rows"] | by_name), f"{path}: report.ticks")
+    else:
+        ticks = found_ticks({row.name: row.cfg["model"] for row in rows if row.cfg}, first.name)
+    headings = report.get("headings", {})
+    if not isinstance(headings, dict):
+        raise AerodetError(f"{path}: report.headings must be a dict from a part's type to its column's heading")
+    return first, {str(headings.get(part, part)): names for part, names in ticks.items()}
+
+
 @reading_once()
 def plan(
     name: str | Path,
@@ -137,8 +163,14 @@ def plan(
     seeds: int = 1,
     only: Sequence[str] = (),
     results: dict[str, list[str]] | None = None,
+    split: str | None = None,
+    baseline: str | None = None,
+    captions: dict[str, str] | None = None,
 ) -> Study:
-    """`options` go to every row, over its own values. Seeds count up from the config's."""
+    """Return the study of that name or path, with a complete config for each row that it trains.
+
+    The arguments are those of `sweep`; `only` is its `rows`. `options` go to every row, over its own values.
+    """
     path = find_config(name)
     draft = read_config(path)
     study = draft.values | {key: options[key] for key in ("title", "note") if key in options}
@@ -151,18 +183,24 @@ def plan(
     rows, base = [], _complete(Draft(draft.name, study), options)
     scale = options.get("model_scale") or study.get("model_scale")
     described: dict[str, str] = {}
+    captions = captions or {}
+    if unknown := [key for key in captions if key not in listed_rows]:
+        raise AerodetError(f"{path}: --captions names {unknown[0]!r}, but the rows are {', '.join(listed_rows)}")
     for key, values in listed_rows.items():
-        row = Row(key, str(values.get("label", key)), _figures(values.get("paper", {}), f"{path}: {key}.paper"))
-        if "results" in values:
+        cfg = None if "results" in values else _complete(read_config(f"{path}:{key}"), options)
+        paper = _figures(values.get("paper", {}), f"{path}: {key}.paper")
+        row = Row(key, str(values.get("label", key)), paper, reported_split(cfg or base, split), cfg)
+        if cfg is None:
             row.results, row.given = values["results"], _figures(values.get("cost", {}), f"{path}: {key}.cost")
         else:
-            row.cfg = _complete(read_config(f"{path}:{key}"), options)
-            row.digest = _digest(row.cfg, described)
-            if scale and not comes_in_scales(row.cfg):
+            row.digest = _digest(cfg, described)
+            if scale and not comes_in_scales(cfg):
                 row.label += " (not scaled)"
+        row.label = captions.get(key, row.label)
         rows.append(row)
     trained = [row.cfg for row in rows if row.cfg]
     if options.get("model_scale") and trained and not any(map(comes_in_scales, trained)):
         raise AerodetError(f"{path}: --scale (model_scale) has no effect, as each of these models has one size")
     first = lookup(base, "randomness.seed") or 0
-    return Study(str(study.get("title", path.stem)), rows, list(range(first, first + seeds)), base)
+    title, layout = str(study.get("title", path.stem)), _layout(study, path, rows, baseline)
+    return Study(title, rows, list(range(first, first + seeds)), base, split, *layout)

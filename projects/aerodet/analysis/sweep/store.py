@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from aerodet.errors import AerodetError
 from aerodet.files import read_json, write_text
@@ -11,13 +12,25 @@ from aerodet.files import read_json, write_text
 FORMAT_VERSION = 1
 
 
+def _read_result(file: Path) -> dict[str, Any]:
+    result = read_json(file, dict)
+    if (version := result.get("format_version")) != FORMAT_VERSION:
+        raise AerodetError(f"{file}: has format {version}; this aerodet reads {FORMAT_VERSION}")
+    if not {"protocol", "conf", "images", "figures", "class_AP50"} <= result.keys():
+        raise AerodetError(f"{file}: is incomplete; delete it to score that run again")
+    return result
+
+
 @dataclass(frozen=True)
 class RunFolder:
+    """One training, and its result on `split`, which is None for the config's own test split."""
+
     path: Path
+    split: str | None = None
 
     @classmethod
-    def of(cls, out: Path, row: str, seed: int) -> "RunFolder":
-        return cls(out.absolute() / row / f"seed{seed}")
+    def of(cls, out: Path, row: str, seed: int, split: str | None = None) -> "RunFolder":
+        return cls(out.absolute() / row / f"seed{seed}", split)
 
     def __str__(self) -> str:
         return f"{self.path.parent.name}/{self.path.name}"
@@ -32,7 +45,25 @@ class RunFolder:
 
     @property
     def result_file(self) -> Path:
-        return self.path / "result.json"
+        return self.path / (f"result.{quote(self.split, safe='')}.json" if self.split else "result.json")
+
+    def any_result(self) -> dict[str, Any] | None:
+        """Return its result on some split, which shows that its training is over; None if there is none."""
+        files = [*self.path.glob("result.json"), *sorted(self.path.glob("result.*.json"))]
+        return _read_result(files[0]) if files else None
+
+    def progress(self) -> str:
+        """Return how far it has come.
+
+        That is "new", "unfinished" or "finished"; or, once it is trained, "unscored" if it lacks a result on this
+        split or has only that of release 0.2.0, and "lost" if it has neither that result nor any weights.
+        """
+        has_weights = any(self.path.glob("*.pth"))
+        if self.result_file.exists():
+            return "unscored" if has_weights and "resampled" not in self.result() else "finished"
+        if self.any_result():
+            return "unscored" if has_weights else "lost"
+        return "unfinished" if has_weights else "new"
 
     def _holds(self, digest: str) -> bool:
         stamp = self.path / "input" / "digest"
@@ -41,12 +72,14 @@ class RunFolder:
     def _kept_for(self, digest: str) -> "RunFolder | None":
         """This run, or one of the same seed that was set aside, if it was made from `digest`."""
         aside = sorted(self.path.parent.glob(f"replaced/{self.path.name}_*"))
-        return next((run for run in map(RunFolder, [self.path, *aside]) if run._holds(digest)), None)
+        runs = (RunFolder(path, self.split) for path in [self.path, *aside])
+        return next((run for run in runs if run._holds(digest)), None)
 
     def state(self, digest: str) -> str:
+        """Return the `progress` of the run for `digest`, or "changed" if only another run is here."""
         if (kept := self._kept_for(digest)) is None:
             return "changed" if self.path.exists() else "new"
-        return "finished" if kept.result_file.exists() else "unfinished" if any(kept.path.glob("*.pth")) else "new"
+        return kept.progress()
 
     def prepare(self, digest: str) -> None:
         """Make this the folder of the run for `digest`. Any other run in it is set aside, never deleted."""
@@ -63,12 +96,8 @@ class RunFolder:
             write_text(self.path / "input" / "digest", digest)
 
     def result(self) -> dict[str, Any]:
-        result = read_json(self.result_file, dict)
-        if (version := result.get("format_version")) != FORMAT_VERSION:
-            raise AerodetError(f"{self.result_file}: has format {version}; this aerodet reads {FORMAT_VERSION}")
-        if not {"protocol", "conf", "images", "figures", "class_AP50"} <= result.keys():
-            raise AerodetError(f"{self.result_file}: is incomplete; delete it to score that run again")
-        return result
+        """Return its result on its split."""
+        return _read_result(self.result_file)
 
     def failure(self) -> str:
         """The last line that the run printed."""
