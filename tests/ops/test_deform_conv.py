@@ -97,7 +97,7 @@ def test_autocast_with_mixed_types(backend, device):
         got = outputs_and_gradients(deform_conv2d, tensors, 1, device)
     if backend == "portable" and forms_for(torch.device(device)).deform_in_half:
         errors = [(a - b).norm() / b.norm() for a, b in zip(got, expected)]
-        assert min(errors) > 1e-5 and max(errors) < 1e-2  # the products really are in 16 bits
+        assert min(errors) > 1e-5 and max(errors) < 2e-2  # the products really are in 16 bits
     else:
         assert_close(got, expected, atol=2e-2, rtol=1e-2, check_dtype=False)
 

@@ -86,9 +86,9 @@ def _quantise(model: Any, images: list[np.ndarray], wrap: Callable[[np.ndarray],
     """The network's layers go to INT8. Normalising the input and decoding the boxes stay in float."""
     nncf = require("nncf", "int8")
     nncf.set_log_level(logging.ERROR)
-    ignored = nncf.IgnoredScope(patterns=[f"^{FLOAT_PREFIX}.*"], validate=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        ignored = nncf.IgnoredScope(patterns=[f"^{FLOAT_PREFIX}.*"], validate=False)
         dataset = nncf.Dataset(images, wrap)
         return nncf.quantize(
             model, dataset, preset=nncf.QuantizationPreset.MIXED, subset_size=len(images), ignored_scope=ignored
