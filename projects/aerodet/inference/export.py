@@ -66,6 +66,8 @@ def _check_accuracy(reference: Runtime, exported: Runtime, split: Split, protoco
 
 def _calibration_images(reference: Runtime, data: Path, format: str | None) -> list[np.ndarray]:
     layout, info = discover(data, format), reference.info
+    if info.size is None:
+        raise AerodetError("--int8 calibrates at the model's image size, which its config does not tell")
     images: list[np.ndarray] = []
     split = (
         read_split(layout, "train")
