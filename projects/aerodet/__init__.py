@@ -11,9 +11,14 @@ from aerodet import compat
 from aerodet.errors import AerodetError
 
 __version__ = "0.3.0.dev0"
-__all__ = ["AerodetError", "Detector", "load_config"]
+__all__ = ["AerodetError", "Detector", "Result", "count_objects", "load_config"]
 
-_LAZY = {"Detector": "aerodet.inference.detector", "load_config": "aerodet.spec.config"}
+_LAZY = {
+    "Detector": "aerodet.inference.detector",
+    "Result": "aerodet.inference.result",
+    "count_objects": "aerodet.inference.result",
+    "load_config": "aerodet.spec.config",
+}
 
 
 def __getattr__(name: str) -> Any:

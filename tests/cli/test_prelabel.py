@@ -26,6 +26,7 @@ def test_real_frames_are_read_back_with_one_box_an_object(shared, tmp_path, form
     assert cli("prelabel", MODEL, *frames, "--to", format, "--out", tmp_path) == 0
     split, detector, dropped = read_back(tmp_path), Detector(MODEL), 0
     assert split.classes == detector.classes
+    detector.predictor.one_box = False
     for record, frame, found in zip(split.records, frames, detector(frames), strict=True):
         rows = one_box_each(found.boxes, found.scores, found.labels)
         assert record.path.read_bytes() == frame.read_bytes() and np.array_equal(record.labels, found.labels[rows])

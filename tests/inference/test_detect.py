@@ -20,6 +20,7 @@ from aerodet.inference.streams import read_ahead
 from aerodet.inference.writers import CsvWriter
 from aerodet.media.drawing import annotate, palette
 from aerodet.media.images import as_bgr
+from aerodet.ops.one_box import one_box_each
 from helpers import cli, write
 
 
@@ -40,6 +41,7 @@ def test_mmdetections_functions_give_the_same_boxes(detector, trained, scene):
     assert len(got.scores) > 3
     for source in (str(scene), cv2.imread(str(scene))):
         expected = inference_detector(model, source).pred_instances
+        expected = expected[one_box_each(*(expected[key].numpy() for key in ("bboxes", "scores", "labels")))]
         torch.testing.assert_close(torch.from_numpy(got.boxes), expected.bboxes, atol=0.01, rtol=0)
         assert got.labels.tolist() == expected.labels.tolist()
 
@@ -159,7 +161,7 @@ def test_the_command_replaces_only_its_own_output(trained, scene, tmp_path, caps
     assert "--overwrite" in capsys.readouterr().err and (out / "results/y.txt").exists()
     assert detect("second", "--overwrite") == 0
     names = sorted(path.name for path in list_files(out, ("",)))
-    assert names == ["classes.json", "kept.txt", "results.csv", "x.jpg", "x.txt"]
+    assert names == ["classes.json", "counts.csv", "kept.txt", "results.csv", "x.jpg", "x.txt"]
     assert list(plan([tmp_path], tmp_path / "again").values()) == ["first/x", "first/y", "second/x"]
     with pytest.raises(AerodetError, match="earlier output"):
         plan([out / "pictures"], tmp_path / "again")
@@ -195,7 +197,7 @@ def test_pixel_rules_and_overlap_are_the_models_unless_given(detector, scene, mo
 
 
 def test_what_can_have_no_effect_is_refused_by_name(trained, scene, tmp_path, capsys):
-    assert cli("detect", trained, scene, "--out", tmp_path / "out", "--overlap", 0.3) == 1
+    assert cli("detect", trained, scene, "--out", tmp_path / "out", "--overlap", 0.3, "--tile", 0) == 1
     assert "--overlap has no effect" in capsys.readouterr().err and not (tmp_path / "out").exists()
     with pytest.raises(AerodetError, match="--config has no effect"):
         Detector("a.onnx", config="a.py")
@@ -235,8 +237,6 @@ def test_half_precision_finds_the_same_objects(trained, scenes):
         assert np.array_equal(got[1], expected[1]) != half.half
 
 
-def test_half_precision_is_refused_where_it_would_do_nothing(trained, scene, scenes, tmp_path, capsys):
+def test_half_precision_is_refused_where_it_would_do_nothing(scene, tmp_path, capsys):
     assert cli("detect", write(tmp_path / "a.onnx", ""), scene, "--half", "--out", tmp_path / "out") == 1
-    assert cli("test", "ptcdet_n_demo", trained, "--data", scenes, "--half") == 1
-    errors = capsys.readouterr().err
-    assert "a.onnx: half precision is for checkpoints" in errors and "leave the config out" in errors
+    assert "a.onnx: half precision is for checkpoints" in capsys.readouterr().err

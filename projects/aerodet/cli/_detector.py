@@ -3,16 +3,17 @@
 import argparse
 from typing import Any
 
-from aerodet.cli.common import add_half_argument, add_pixel_arguments
+from aerodet.cli.common import add_half_argument, add_merge_argument, add_pixel_arguments, merge_option
 
 
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     """The flags that are arguments of `Detector`; `detector_options` reads them."""
-    parser.add_argument("--conf", type=float, default=0.25, help="the lowest score to keep (default: 0.25)")
+    parser.add_argument("--conf", type=float, help="the lowest score to keep (default: the model's, or else 0.25)")
     parser.add_argument("--classes", nargs="+", metavar="NAME", help="keep only these")
-    parser.add_argument("--size", type=int, help="the long side that the network sees (default: as trained)")
+    add_merge_argument(parser)
+    parser.add_argument("--size", type=int, help="the long side that the network sees (default: by the image)")
     parser.add_argument(
-        "--tile", type=int, metavar="SIZE", help="also look at tiles; 0 for none (default: as trained)"
+        "--tile", type=int, metavar="SIZE", help="look at tiles; 0 for none (default: by the image)"
     )
     parser.add_argument("--overlap", type=float, help="of tiles, as a share of their side (default: the model's)")
     add_pixel_arguments(parser)
@@ -28,4 +29,4 @@ def detector_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keyword arguments of `Detector` that the flags of `add_detector_arguments` stand for."""
     keys = ("conf", "size", "tile", "overlap", "pixel_range", "bands", "device", "half", "config")
     classes = [name for each in args.classes or () for name in each.split(",")]
-    return {key: getattr(args, key) for key in keys} | dict(classes=classes)
+    return {key: getattr(args, key) for key in keys} | dict(classes=classes, merge=merge_option(args))

@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> int:
     images = find_images(args.sources, args.out)
     options = detector_options(args)
     detector = Detector(args.model, **options)
+    print(f"Keeping scores above {detector.conf:.3g}: {detector.conf_origin}")
     job = Job.of("prelabel", args, dataset=True)
     split = prelabel(detector, images, args.to, args.out, job, complain, options["classes"])
     failures = len(images) - len(split.records)

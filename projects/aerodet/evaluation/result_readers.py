@@ -65,7 +65,7 @@ def _read_text_files(
 ) -> Results:
     images = list(choose(list(files)))
     layout = _LAYOUTS[record.format] if record else " or ".join(_LAYOUTS.values())
-    widths = (6,) if record and record.format == "yolo" else (6, 8)
+    widths = (6, 7) if record and record.format == "yolo" else (6, 8)  # the seventh is a track's id
     parts = [read_rows(files[image], layout, widths, 6, problems) for image in images]
     table = np.concatenate([np.empty((0, 6)), *(rows for rows, _ in parts)])
     format = record.format if record else "yolo" if _looks_like_yolo(table) else "visdrone"

@@ -2,35 +2,31 @@
 
 import difflib
 import inspect
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, overload
 
 import numpy as np
 
 from aerodet.errors import AerodetError
+from aerodet.inference.finder import Finder
+from aerodet.inference.footage import Footage
 from aerodet.inference.loading import is_exported, load_runtime
 from aerodet.inference.predictor import Predictor
+from aerodet.inference.result import Origin, Result
 from aerodet.inference.streams import batched, read_ahead
-from aerodet.media.images import as_bgr, read_image
+from aerodet.media.inputs import ImageSource, load_image
 from aerodet.media.pixels import pixel_rules
-from aerodet.ops.nms import Found, Selection
+from aerodet.media.rasters import Raster
+from aerodet.ops.nms import Selection
+from aerodet.spec.model import ModelSpec
 from aerodet.trees import listed
 
-Image = str | Path | np.ndarray
+DEFAULT_CONF = 0.25  # for a model that stores no threshold
 # What other libraries call the same settings, where the nearest spelling would mislead.
 _ELSEWHERE = dict(imgsz="size", score_thr="conf", threshold="conf", confidence="conf", fp16="half")
-
-
-@dataclass
-class Result:
-    """One image's detections, best first. Boxes are (N, 4) as x1, y1, x2, y2 in its own pixels."""
-
-    boxes: np.ndarray
-    scores: np.ndarray
-    labels: np.ndarray  # places in the detector's `classes`
-    names: list[str]  # of each detection's class
 
 
 def _refuse_keyword(name: str) -> NoReturn:
@@ -52,15 +48,33 @@ def size_for(model: str | Path, trained: int | None, chosen: int | None) -> int:
     return size
 
 
+def _checked_conf(conf: float) -> float:
+    if not 0 <= conf <= 1:
+        raise AerodetError(f"conf must be from 0 to 1, not {conf}")
+    return conf
+
+
+def _threshold(info: ModelSpec, given: float | None, as_tested: bool) -> tuple[float, str]:
+    """The lowest score to keep, and in a few words where it comes from."""
+    if given is not None:
+        return given, "as given"
+    if as_tested:
+        return info.test_conf, "as in testing"
+    if info.conf is not None:
+        return info.conf, "the threshold that the model stores"
+    return DEFAULT_CONF, "the default, as the model stores no threshold"
+
+
 class Detector:
-    """`Detector("best.pth")("frame.jpg")` gives a `Result`, and a list of paths or BGR arrays a list of them.
+    """`Detector("best.pth")("frame.jpg")` gives a `Result`, and a list of images a list of them.
 
     Args:
         model: A checkpoint, or what `aerodet export` made of one.
-        conf: The lowest score to keep.
+        conf: The lowest score to keep; by default the threshold that the model stores, or else 0.25.
         classes: The names to keep; by default all.
-        size: The long side that the network sees; by default the one it was trained for, and a tile's own.
-        tile: Also look at tiles of this many pixels. By default as the model was trained; 0 turns tiles off.
+        merge: New classes, each with the model's own that it joins, such as `dict(vehicle=["car", "van"])`.
+        size: The long side that the network sees; by default it is chosen for each image.
+        tile: Look at tiles of this many pixels, or with 0 at none; by default it is chosen for each image.
         overlap: The share of a tile's side that the next one covers too; by default the model's.
         pixel_range: The two values that become black and white; by default the model's, or else each image's.
         bands: The bands of red, green and blue, or one of grey, counted from 1; by default the model's.
@@ -68,14 +82,21 @@ class Detector:
         half: Run a checkpoint's network in 16-bit floats, if the device has instructions for them.
         config: For a checkpoint that carries none, a config. For a model with parts of your own, a config
             that imports them, or the name or file of their module.
+        as_tested: Give the boxes that `aerodet test` scores, where one object may have several classes.
+
+    Attributes:
+        classes: The model's class names, after `merge`.
+        conf: The lowest score that is kept.
+        conf_origin: Where that comes from, in a few words.
     """
 
     def __init__(
         self,
         model: str | Path,
         *,
-        conf: float = 0.25,
+        conf: float | None = None,
         classes: Sequence[str] | None = None,
+        merge: Mapping[str, Sequence[str]] | None = None,
         size: int | None = None,
         tile: int | None = None,
         overlap: float | None = None,
@@ -84,55 +105,100 @@ class Detector:
         device: str | None = None,
         config: str | Path | None = None,
         half: bool = False,
+        as_tested: bool = False,
         **unknown_keywords: object,
     ) -> None:
         for name in unknown_keywords:
             _refuse_keyword(name)
-        if not 0 <= conf <= 1:
-            raise AerodetError(f"conf must be from 0 to 1, not {conf}")
+        if conf is not None:
+            _checked_conf(conf)
         if config is not None and is_exported(model):
             raise AerodetError(f"{model}: --config has no effect on an export, which carries all it needs")
         chosen = pixel_rules(pixel_range, bands)
-        runtime = load_runtime(model, config, device, half)
+        runtime = load_runtime(model, config, device, half, merge)
         info = runtime.info
         self.classes = tuple(info.classes)
         wanted = listed(classes) or self.classes
         if unknown := [name for name in wanted if name not in self.classes]:
             raise AerodetError(f"{model}: has no class {unknown[0]!r}, only {', '.join(self.classes)}")
-        self._wanted = np.isin(self.classes, wanted)
         self.pixel_rules = pixel_rules(chosen.range or info.pixel_range, chosen.bands or info.bands)
-        tile = info.tile if tile is None else tile
-        if overlap is not None and not tile:
+        self.conf, self.conf_origin = _threshold(info, conf, as_tested)
+        size_for(model, info.size, size)  # to refuse by name a model that needs a size
+        is_untiled = tile == 0 or (size is not None and not (tile or info.tile))
+        if overlap is not None and is_untiled:
             raise AerodetError("--overlap has no effect without tiles: give --tile too, or leave it out")
+        rules = info.for_scoring if as_tested else Selection(self.conf, info.iou)
         self.predictor = Predictor(
-            runtime,
-            Selection(conf, info.iou),
-            size_for(model, info.size, size),
-            tile,
-            info.overlap if overlap is None else overlap,
-            size,
+            runtime, rules, size, tile, overlap, scale_tiles=not as_tested, one_box=not as_tested
         )
+        self._finder = Finder(self.predictor, self.classes, np.isin(self.classes, wanted), as_tested)
+
+    def _conf(self, given: float | None) -> float:
+        return self.conf if given is None else _checked_conf(given)
 
     @overload
-    def __call__(self, source: Image) -> Result: ...  # type: ignore[overload-overlap]
+    def __call__(self, source: ImageSource, conf: float | None = None) -> Result: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, source: Sequence[Image]) -> list[Result]: ...
-    def __call__(self, source: Image | Sequence[Image]) -> Result | list[Result]:
-        if isinstance(source, str | Path | np.ndarray):
-            return self.detect([self._load(source)])[0]
-        images = read_ahead(map(self._load, source))
-        return [
-            result for batch in batched(images, self.predictor.frames_per_batch) for result in self.detect(batch)
-        ]
+    def __call__(self, source: Iterable[ImageSource], conf: float | None = None) -> list[Result]: ...
+    def __call__(
+        self, source: ImageSource | Iterable[ImageSource], conf: float | None = None
+    ) -> Result | list[Result]:
+        """Return the detections in an image, or in each of several.
 
-    def _load(self, source: Image) -> np.ndarray:
-        if isinstance(source, np.ndarray):
-            return as_bgr(source, self.pixel_rules)
-        return read_image(source, self.pixel_rules)
+        Args:
+            source: A path, the bytes of an image file, a PIL image or a BGR array; or a list of these.
+            conf: The lowest score to keep, for this call alone.
+        """
+        threshold = self._conf(conf)
+        if isinstance(source, ImageSource) or not isinstance(source, Iterable):
+            return self._detect_loaded([self._load(source)], threshold)[0]
+        batches = batched(read_ahead(map(self._load, source)), self.predictor.frames_per_batch)
+        return [result for batch in batches for result in self._detect_loaded(batch, threshold)]
 
-    def detect(self, images: Sequence[np.ndarray]) -> list[Result]:
-        """Return a result for each 8-bit BGR array. They are taken as they are, without the pixel rules."""
-        return [self._result(found.take(self._wanted[found.labels])) for found in self.predictor(images)]
+    def _load(self, source: ImageSource) -> tuple[np.ndarray | Raster, Origin]:
+        return load_image(source, self.pixel_rules), Origin(source, self.pixel_rules)
 
-    def _result(self, found: Found) -> Result:
-        return Result(*found, [self.classes[label] for label in found.labels.tolist()])
+    def _detect_loaded(self, batch: Sequence[tuple[np.ndarray | Raster, Origin]], conf: float) -> list[Result]:
+        with ExitStack() as stack:
+            images = [stack.enter_context(image) if isinstance(image, Raster) else image for image, _ in batch]
+            results = self._finder(images, conf)
+        return [replace(result, origin=origin) for result, (_, origin) in zip(results, batch)]
+
+    def detect(self, images: Sequence[np.ndarray | Raster]) -> list[Result]:
+        """Return a result for each 8-bit BGR array or open raster, taken as it is, without the pixel rules."""
+        return self._finder(images, self.conf)
+
+    def footage(self, video: str | Path) -> Footage:
+        """Return a video file made ready for this detector, for callers that also need its frames' timing."""
+        return Footage(Path(video), self.pixel_rules, self._finder)
+
+    def stream(self, video: str | Path, conf: float | None = None, images: bool = True) -> Iterator[Result]:
+        """Yield a result for each frame of a video file, as it is decoded.
+
+        Args:
+            video: Any file that FFmpeg plays. If it is damaged, the error is raised after its last frame.
+            conf: The lowest score to keep, for this call alone.
+            images: Whether each result holds its frame, as `image`.
+        """
+        footage = self.footage(video)
+        for frame, result in footage.detect(self._conf(conf)):
+            yield replace(result, image=frame.image) if images else result
+        if footage.fault:
+            raise footage.fault
+
+    def track(self, video: str | Path, conf: float | None = None, images: bool = True) -> Iterator[Result]:
+        """Like `stream`, with the `ids` of the objects, each of which keeps one class.
+
+        The first result comes once the whole video has been looked at. An object counts if it scores above `conf`
+        in enough of its frames, and then has its weaker boxes too.
+        """
+        if self._finder.as_tested:
+            raise AerodetError("tracking needs one box for each object, so it does not go with as_tested")
+        footage = self.footage(video)
+        results = footage.track(self._conf(conf))
+        if images:
+            yield from (replace(result, image=frame.image) for frame, result in footage.with_frames(results))
+        else:
+            yield from results
+        if footage.fault:
+            raise footage.fault

@@ -14,11 +14,11 @@ from aerodet.datasets.records import Record, Split
 from aerodet.datasets.writing import coco_text, copy_image, yolo_rows, yolo_yaml
 from aerodet.errors import AerodetError
 from aerodet.files import atomic_write, write_text
-from aerodet.inference.detector import Detector, Result
+from aerodet.inference.detector import Detector
+from aerodet.inference.result import Result
 from aerodet.inference.sources import plan
 from aerodet.media.images import IMAGE_SUFFIXES, image_size
 from aerodet.ops.box_forms import to_sized
-from aerodet.ops.one_box import one_box_each
 from aerodet.outputs import Job, claim_folder
 
 _IMAGE_FOLDERS = {"yolo": "images", "coco": "images/train"}
@@ -99,11 +99,8 @@ def _draft(detector: Detector, names: Mapping[Path, str], on_error: OnError) -> 
             on_error(error)
     for group in _groups(sizes):
         for path, result in _detect(detector, group, on_error).items():
-            rows = one_box_each(result.boxes, result.scores, result.labels)
-            boxes = to_sized(result.boxes[rows].astype(float).round(2))
-            record = Record(
-                names[path], path, *sizes[path], boxes, result.labels[rows], np.zeros(len(rows), np.int8)
-            )
+            boxes = to_sized(result.boxes.astype(float).round(2))
+            record = Record(names[path], path, *sizes[path], boxes, result.labels, np.zeros(len(boxes), np.int8))
             yield record.select(boxes[:, 2:].min(1) > 0)
 
 

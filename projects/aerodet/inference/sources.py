@@ -1,11 +1,12 @@
 """Finding and decoding what to detect on."""
 
 import glob
+import math
 import mimetypes
 import os
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +15,14 @@ import numpy as np
 from aerodet.console import note
 from aerodet.errors import AerodetError
 from aerodet.files import list_files
-from aerodet.media.images import IMAGE_SUFFIXES, read_image
-from aerodet.media.pixels import AUTOMATIC, PixelRules
-from aerodet.media.video import VIDEO_SUFFIXES, VideoFrame, holds_video, read_video
+from aerodet.media.images import IMAGE_SUFFIXES, image_size
+from aerodet.media.inputs import LARGE_PIXELS, is_tiff_file
+from aerodet.media.rasters import Raster
+from aerodet.media.video import VIDEO_SUFFIXES, VideoFrame, holds_video
 from aerodet.outputs import without_outputs
 
 OUTPUT_FOLDERS = ("pictures", "results")
+_HUGE_PIXELS = 50_000_000
 _MAX_NAME_BYTES = 240  # of 255, to leave room for a suffix
 # What cameras save beside the kinds that `mimetypes` knows: raw, thermal, panoramic and preview files.
 _OTHER_MEDIA = (
@@ -31,13 +34,21 @@ _OTHER_MEDIA = (
 
 @dataclass
 class Frame:
-    """An image, or the `number`-th frame, from 1, of a video. `name` is its file's, unique among the sources."""
+    """An image, or the `number`-th frame, from 1, of a video. `name` is its file's, unique among the sources.
+
+    `image` is what a picture is drawn on. If that is only an overview, or None, `size` is the frame's own.
+    """
 
     path: Path
     name: str
-    image: np.ndarray
+    image: np.ndarray | None
     number: int | None = None
     of_video: VideoFrame | None = None
+    size: tuple[int, int] = (0, 0)
+
+    def __post_init__(self) -> None:
+        if self.image is not None and not any(self.size):
+            self.size = self.image.shape[1], self.image.shape[0]
 
 
 def _is_media(path: Path) -> bool:
@@ -138,14 +149,12 @@ def is_video(path: Path) -> bool:
     return suffix in VIDEO_SUFFIXES or (suffix not in IMAGE_SUFFIXES and holds_video(path))
 
 
-def frames(names: dict[Path, str], rules: PixelRules = AUTOMATIC) -> Iterator[Frame | AerodetError]:
-    """Yield the frames of the files that `plan` gave. A faulty file gives its error, after any frames it has."""
-    for path, name in names.items():
-        try:
-            if is_video(path):
-                for number, frame in enumerate(read_video(path, rules), 1):
-                    yield Frame(path, name, frame.image, number, frame)
-            else:
-                yield Frame(path, name, read_image(path, rules))
-        except AerodetError as error:
-            yield error
+def is_huge(path: Path) -> bool:
+    """Return whether an image is read by window, or is so large that only one is held at a time."""
+    try:
+        if is_tiff_file(path):
+            with Raster(path) as raster:
+                return raster.width * raster.height > LARGE_PIXELS
+        return math.prod(image_size(path)) > _HUGE_PIXELS
+    except AerodetError:
+        return False  # decoding will report it

@@ -1,0 +1,1 @@
+"""Following objects through a video, so that each is counted once."""
