@@ -155,7 +155,7 @@ def test_a_result_of_0_2_0_is_scored_again_from_its_last_weights_and_kept(copied
     assert f"aerodet: 0.2.0 or earlier (scored by {aerodet.__version__})" in (out / "report.md").read_text()
 
 
-def test_a_killed_sweep_resumes_to_the_same_result(swept, tmp_path):
+def test_a_killed_sweep_resumes_to_the_same_result(swept, tmp_path, capsys):
     args, folder = [*swept[0], "--rows", "plain", "--out", tmp_path], tmp_path / "plain/seed0"
     code = "import sys; from aerodet.analysis.sweep import launch, store; from pathlib import Path\n"
     code += "list(launch.on_this_machine([store.RunFolder(Path(sys.argv[1]))], 1))"
@@ -164,6 +164,7 @@ def test_a_killed_sweep_resumes_to_the_same_result(swept, tmp_path):
         wait_for((folder / "last.pth").exists)
         launcher.kill()
     assert RunFolder(folder).progress() == "unfinished" and sweep(*args) == 0
+    assert "Resuming" in capsys.readouterr().out
     weights = (torch.load(each / "plain/seed0/last.pth")["state_dict"] for each in (swept[1], tmp_path))
     torch.testing.assert_close(*weights, rtol=0, atol=0)
     first, second = (RunFolder.of(each, "plain", 0).result() for each in (swept[1], tmp_path))

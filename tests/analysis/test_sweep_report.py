@@ -14,7 +14,7 @@ from aerodet.analysis.sweep.split import ReportedSplit
 from helpers import run, write
 
 ODD = "[x] 50% & $a_b^c$ #1 {~} \\input{x} α≥é 行人"
-CLASSES = [ODD, *(f"class {number}" for number in range(11))]
+CLASSES = [ODD, *(f"class {number}" for number in range(300))]
 
 
 def result(score, parameters, images="abcd"):

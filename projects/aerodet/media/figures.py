@@ -28,29 +28,32 @@ def _family(font: str) -> str:
     return font_manager.get_font(font).family_name
 
 
-def _choose_fonts(figure: Figure) -> None:
-    """Give each text that is not ASCII the installed fonts that have its characters."""
+def _choose_fonts(figure: Figure) -> set[str]:
+    """Give each text that is not ASCII the installed fonts that have its characters, and return their files."""
+    used: set[str] = set()
     for axes in figure.axes:
         axes.get_xticklabels()  # tick labels are only filled in on demand
         axes.get_yticklabels()
     for text in figure.findobj(Text):
         if not text.get_text().isascii():
             lines = [drawable(line) for line in text.get_text().split("\n")]
-            families = [_family(font) for line in lines for _, font in font_runs(line)]
+            fonts = [font for line in lines for _, font in font_runs(line)]
+            used.update(fonts)
+            families = list(map(_family, fonts))
             text.set(text="\n".join(lines), fontfamily=list(dict.fromkeys([*families, *text.get_fontfamily()])))
+    return used
 
 
-def _save(figure: Figure, path: Path, format: str) -> None:
-    # Publishers refuse Matplotlib's default Type 3 fonts, but only those can hold glyphs of any kind of font file.
-    own_fonts = any(len(text.get_fontfamily()) > 1 for text in figure.findobj(Text))
-    metadata = dict(CreationDate=None) if format == "pdf" else None  # so that equal figures are equal files
-    with (
-        rc_context({"pdf.fonttype": 3 if own_fonts else 42}),
-        atomic_write(path) as file,
-        warnings.catch_warnings(),
-    ):
+def _save(figure: Figure, *paths: Path) -> None:
+    """Save it in each of `paths`, which end in .png or .pdf."""
+    # Publishers refuse Matplotlib's default of Type 3 fonts, but Type 42 can hold only TrueType.
+    truetype = all(font.lower().endswith(".ttf") for font in _choose_fonts(figure))
+    with rc_context({"pdf.fonttype": 42 if truetype else 3}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from")  # `font_runs` has said so, once
-        figure.savefig(file, format=format, metadata=metadata)
+        for path in paths:
+            undated = dict(CreationDate=None) if path.suffix == ".pdf" else None  # equal figures are equal files
+            with atomic_write(path) as file:
+                figure.savefig(file, format=path.suffix[1:], metadata=undated)
 
 
 @contextmanager
@@ -69,10 +72,8 @@ def chart(
         axes = figure.subplots()
         axes.set(**labels)
         yield axes
-        _choose_fonts(figure)
-        _save(figure, path, "png")
-        if pdf:
-            _save(figure, path.with_suffix(".pdf"), "pdf")
+        paths = [path, path.with_suffix(".pdf")] if pdf else [path]
+        _save(figure, *paths)
 
 
 def save_panels(path: Path, panels: Sequence[np.ndarray], captions: Sequence[str]) -> None:
@@ -93,5 +94,4 @@ def save_panels(path: Path, panels: Sequence[np.ndarray], captions: Sequence[str
             axes.set_axis_off()
             middle = (corner + np.array([(width - _GAP) / 2, -_GAP])) / page
             figure.text(middle[0], middle[1], "\n".join(caption), ha="center", va="top", size=8)
-        _choose_fonts(figure)
-        _save(figure, path, "pdf")
+        _save(figure, path)

@@ -54,7 +54,8 @@ def scored_weights(row: Row, file: str) -> str:
 
 
 def _training(cfg: dict, runs: Sequence[dict]) -> str:
-    parts = [f"{_span([round(run['epochs'], 2) for run in runs], 'g')} epochs"]
+    epochs = _span([round(run["epochs"], 2) for run in runs], "g")
+    parts = ["1 epoch" if epochs == "1" else f"{epochs} epochs"]
     if all("steps" in run for run in runs):
         parts.append(f"{_span([run['steps'] for run in runs], ',')} steps")
     if batch := lookup(cfg, "train_dataloader.batch_size"):

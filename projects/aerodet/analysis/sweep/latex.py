@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from aerodet.analysis.sweep.markup import TICK, Bold, Table
 
 _ROWS_A_PAGE = 35
+_FLOATS_IN_WAITING = 12  # LaTeX stops if too many tables wait for a place
 _GREEK = dict(
     zip(
         "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
@@ -102,5 +103,7 @@ def latex_report(tables: Sequence[Table], figures: Mapping[str, str]) -> str:
         for start in range(0, len(rows), _ROWS_A_PAGE):
             caption = f"{table.title}. {'Continued.' if start else table.caption}"
             parts.append(_float(caption, head, rows[start : start + _ROWS_A_PAGE]))
+            if len(parts) % _FLOATS_IN_WAITING == 0:
+                parts[-1] += "\n\\clearpage"
     parts += [_figure(file, caption) for file, caption in figures.items()]
     return "\n\n".join([_OPENING, *parts, _CLOSING])

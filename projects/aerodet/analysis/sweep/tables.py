@@ -13,7 +13,7 @@ from aerodet.evaluation.protocols import get_protocol
 
 _SCORES = ("precision", "recall", "F1", "AP50", "AP")
 _COSTS = ("parameters", "gflops")  # the same at every seed, and better the lower they are
-_CLASSES_A_TABLE = 10
+_CLASSES_A_TABLE = 5
 _NONE = "–"
 Columns = list[list[str]]  # each is a heading, then a cell for each row
 
