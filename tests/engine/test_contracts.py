@@ -1,6 +1,8 @@
 """MMEngine's parts in aerodet's configs, and aerodet's in stock ones."""
 
+import json
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,7 +18,7 @@ from aerodet import AerodetError, Detector, load_config
 from aerodet.engine import jobs
 from aerodet.models import SharedHeadModule
 from aerodet.weights.checkpoint import read_checkpoint
-from helpers import tiny_config, write
+from helpers import cli, tiny_config, write
 from spying import CONFIG, spied
 
 STEPS = dict(type="MultiStepLR", milestones=[1, 2], gamma=0.1)
@@ -168,6 +170,29 @@ val_evaluator = dict(_delete_=True, type="ProtocolMetric", protocols="coco")
     )
     assert len(steps) == 2 and read_checkpoint(tmp_path / "run/best.pth")["meta"]["metric"] == "coco/AP"
     assert runner.val_evaluator.metrics[0].outcome.scores[0].objects == {"boat": 2, "no": 4}  # by number
+
+
+def test_a_stock_config_is_tested_by_its_own_data_set_and_metric(trained, scenes, tmp_path):
+    assert cli("data", "convert", scenes, "--to", "coco", "--out", tmp_path / "coco") == 0
+    labels = next((tmp_path / "coco").rglob("*val*.json"))
+    images = next((tmp_path / "coco").rglob("synthetic_val_0000.jpg")).parent
+    first = json.loads(labels.read_text())["images"][0]["file_name"]
+    folder = images.parents[len(Path(first).parts) - 2] if "/" in first else images
+    steps = load_config("ptcdet_n_demo", image_size=96).to_dict()["test_dataloader"]["dataset"]["pipeline"][:3]
+    dataset = dict(
+        type="mmdet.CocoDataset", ann_file=str(labels), data_prefix=dict(img=str(folder)), test_mode=True
+    )
+    dataset["pipeline"] = [*steps, dict(type="mmdet.PackDetInputs")]
+    text = f"""
+default_scope = "mmyolo"
+model = {load_config("ptcdet_n_demo").to_dict()["model"]!r}
+test_dataloader = dict(sampler=dict(type="DefaultSampler", shuffle=False), dataset={dataset!r})
+test_evaluator = dict(type="mmdet.CocoMetric", ann_file={str(labels)!r})
+test_cfg = dict(type="TestLoop")
+"""
+    theirs = jobs.test(write(tmp_path / "stock.py", text), trained, tmp_path / "test")
+    ours = jobs.test(trained, work_dir=tmp_path / "test", protocols="coco")
+    assert theirs["coco/bbox_mAP_50"] == pytest.approx(ours["coco/AP50"], abs=0.002) and ours["coco/AP50"] > 0.1
 
 
 def test_a_stock_schedule_is_stretched_to_the_epochs():

@@ -73,8 +73,8 @@ def _join_processes(launcher: str, device: str | None) -> tuple[int, int]:
 
 @reading_once()
 def evaluate(
-    config: str | Path | None,
-    checkpoint: str | Path,
+    config: str | Path | None = None,
+    checkpoint: str | Path | None = None,
     work_dir: str | Path | None = None,
     launcher: str = "none",
     split: str | None = None,
@@ -95,10 +95,12 @@ def evaluate(
 
     Args:
         config: A config, or a module or file that defines the model's parts; None for what the model carries.
-        checkpoint: A checkpoint or an export.
+        checkpoint: A checkpoint or an export. As in the command, it may also come first, without a config.
         options: Settings, such as `data_root`, or any other config keys with dots. The other arguments are the
             flags of `aerodet test`; `dump` is its `--out`.
     """
+    if checkpoint is None:
+        config, checkpoint = None, str(config)
     rank, ranks = _join_processes(launcher, device)
     model = open_model(checkpoint, config, options, with_data=True, device=device, half=half, merge=merge)
     model.cfg.update(launcher=launcher, device=device)

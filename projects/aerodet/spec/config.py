@@ -21,7 +21,7 @@ from aerodet.spec.options import check_options
 from aerodet.spec.own_data import fit_to_data
 from aerodet.spec.sections import classes_of, datasets_of, is_stock
 from aerodet.spec.settings import SETTINGS, absolute_root, allow_detections, apply_settings, set_classes
-from aerodet.trees import leaves, merge, walk
+from aerodet.trees import leaves, lookup, merge, walk
 
 if TYPE_CHECKING:  # an export is scored without MMEngine, unless a config file must be read
     from mmengine.config import Config
@@ -185,7 +185,7 @@ def complete(
     cfg = copy.deepcopy(draft.values)
     if "applied_settings" not in cfg:  # a stock config, in which these names are its own variables
         cfg = {key: value for key, value in cfg.items() if key not in SETTINGS} | dict(applied_settings={})
-    layers = [draft.row, *overrides]
+    layers = [_with_own_amp(cfg, layer) for layer in (draft.row, *overrides)]
     for layer in layers:
         before = copy.deepcopy(cfg)
         merge(cfg, layer)
@@ -209,6 +209,16 @@ def complete(
     given = {name: cfg[name] for name in SETTINGS if cfg.get(name) is not None}
     cfg.update(dict.fromkeys(given), applied_settings=cfg["applied_settings"] | given)
     return Completed(cfg, notes)
+
+
+def _with_own_amp(cfg: dict, layer: dict[str, Any]) -> dict[str, Any]:
+    """`--amp` is a wrapper's type to MMDetection. To aerodet's it is the key `amp`, which an option can undo."""
+    own_wrapper = lookup(cfg, "optim_wrapper.constructor") == "SummingOptimizerConstructor"
+    if not own_wrapper or layer.get("optim_wrapper.type") != "AmpOptimWrapper":
+        return layer
+    return {"optim_wrapper.amp": True} | {
+        key: value for key, value in layer.items() if key != "optim_wrapper.type"
+    }
 
 
 def _still_standing(layer: dict[str, Any], later: list[dict[str, Any]]) -> dict[str, Any]:

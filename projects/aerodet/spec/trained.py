@@ -10,15 +10,13 @@ from aerodet.errors import AerodetError
 from aerodet.spec.config import Completed, Draft, complete
 from aerodet.spec.model import ModelSpec
 from aerodet.spec.options import READ_KEYS, SPEED_KEYS, TRAINING_KEYS
-from aerodet.spec.sections import classes_of, datasets_of
+from aerodet.spec.sections import aerial_datasets, classes_of, datasets_of
 from aerodet.spec.settings import SETTINGS, absolute_root, comes_in_scales
-from aerodet.trees import differences, leaves, lookup, same
+from aerodet.trees import differences, leaves, lookup, nodes_of, same
 from aerodet.weights.meta import Meta
 
 # These say how one command was started, and are no part of the recipe.
 INVOCATION_KEYS = ("work_dir", "load_from", "resume", "launcher", "device", "custom_imports")
-_KEPT_SETTINGS = ("image_size", "tile", "model_scale", "pixel_range", "bands")
-_DATA_SETTINGS = ("data_root", "data_format", "protocols")
 
 
 def resolved(data_root: Any) -> list[Path]:
@@ -89,14 +87,18 @@ def _without_training_options(options: dict[str, Any], trained_with: dict) -> tu
 def _inherited(named: Draft, meta: Meta, options: dict[str, Any]) -> dict[str, Any]:
     """The settings of a model's training that neither another config nor an option sets."""
     trained_with, values = (meta.config_data or {}).get("applied_settings", {}), named.merged
-    names = [name for name in _KEPT_SETTINGS if name != "model_scale" or comes_in_scales(values)]
     own = values if "applied_settings" in values else {}  # in a stock config, these names are mere variables
+    names = ["model_scale"] if comes_in_scales(values) else []
+    if nodes_of(values.get("test_dataloader"), "FitImage"):
+        names.append("image_size")
+    if aerial_datasets(values):
+        names += ["tile", "pixel_range", "bands"]
     given = options.get("data_root") or own.get("data_root")
     roots = resolved(given) if given else roots_of(values, "test_dataloader")
-    absent = not given and not any(root.exists() for root in roots)
-    deeper = any(key.startswith("test_dataloader.dataset.") and key.endswith("data_root") for key in options)
-    if not deeper and (absent or roots == roots_of(meta.config_data or {})):
-        names += _DATA_SETTINGS
+    absent = not given and bool(roots) and not any(root.exists() for root in roots)
+    same_data = roots == roots_of(meta.config_data or {}) and bool(given or aerial_datasets(values))
+    if (absent or same_data) and not any(key.endswith(".data_root") for key in options):
+        names += ["data_root", "data_format", "protocols"]
     return {name: trained_with[name] for name in names if name in trained_with and own.get(name) is None}
 
 
