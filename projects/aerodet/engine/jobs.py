@@ -104,7 +104,7 @@ def evaluate(
     rank, ranks = _join_processes(launcher, device)
     model = open_model(checkpoint, config, options, with_data=True, device=device, half=half, merge=merge)
     model.cfg.update(launcher=launcher, device=device)
-    spec = describe_test(model.cfg, model.info, model.named is not None, split, tta, half)
+    spec = describe_test(model.cfg, model.info, model.named, options, split, tta, half)
     if merge and spec.own_parts:
         raise AerodetError(f"--merge cannot be combined with the config's {spec.own_parts[0]}")
     truth, folder = spec.data.joined("test_dataloader"), report_folder(model, work_dir)

@@ -5,11 +5,11 @@ Only where a config tests by parts of its own does MMEngine's loop make the dete
 
 import statistics
 import time
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from aerodet.evaluation.report import write_json
 from aerodet.evaluation.results import submission_files, write_submission
 from aerodet.evaluation.tables import Detections
 from aerodet.files import output_folder
-from aerodet.inference.evaluate import detect_split
+from aerodet.inference.evaluate import run_split
 from aerodet.inference.loading import is_exported
+from aerodet.inference.plan import Plan
 from aerodet.inference.predictor import Predictor
+from aerodet.inference.scale import longest_ordinary_side
 from aerodet.inference.trained_model import TrainedModel
-from aerodet.ops.nms import Found
 from aerodet.outputs import Job, claim_files, claim_folder
 from aerodet.spec.scoring import ScoringSpec
 from aerodet.spec.trained import roots_of
@@ -48,31 +49,39 @@ class Scored:
     outcome: Outcome | None = None
 
 
-class _TimedPredictor(Predictor):
-    seconds: list[float]
-
-    def __call__(self, images: Any) -> list[Found]:
-        start = time.perf_counter()
-        found = super().__call__(images)
-        self.seconds += [(time.perf_counter() - start) / len(images)] * len(images)
-        return found
-
-
 def _detect(model: TrainedModel, spec: ScoringSpec, rank: int, ranks: int) -> Scored:
     """Each process takes its share of the images, and all end up with every image's detections."""
     info, (truth,) = model.info, spec.data.splits["test_dataloader"]
-    assert info.size
-    predictor = _TimedPredictor(
-        model.load(), info.for_scoring, info.size, info.tile, info.overlap, scale_tiles=False, mirror=spec.mirror
-    )
-    predictor.seconds = []
-    detections = detect_split(predictor, replace(truth, records=truth.records[rank::ranks]))
+    size = info.size if spec.fixed_scale else None
+    predictor = Predictor(model.load(), info.for_scoring, size, scale_tiles=False, mirror=spec.mirror)
+    detections, plans, seconds = run_split(predictor, replace(truth, records=truth.records[rank::ranks]))
     if ranks > 1:
         from mmengine.dist import all_gather_object
 
         shares = all_gather_object(detections)
+        plans = [plan for share in all_gather_object(plans) for plan in share]
         detections = [shares[place % ranks][place // ranks] for place in range(len(truth.records))]
-    return Scored(truth, detections, statistics.median(predictor.seconds or [np.nan]), {})
+    if rank == 0:
+        _report_choices(plans)
+    return Scored(truth, detections, statistics.median(seconds or [np.nan]), {})
+
+
+def _report_choices(plans: list[Plan]) -> None:
+    chosen = Counter(plan for plan in plans if plan.automatic)
+    if chosen:
+        print("Large images were scaled to suit the model (--size or --tile overrules):")
+    for plan, images in chosen.most_common():
+        print(f"  {images:,} of {len(plans):,}: {plan.describe()}")
+
+
+def _report_shrinking(model: TrainedModel, spec: ScoringSpec, truth: Split) -> None:
+    """MMEngine's loop runs the config's pipeline as it stands, so no scale can be chosen for it."""
+    longest = max((max(record.width, record.height) for record in truth.records), default=0)
+    if not spec.fixed_scale and not model.info.tile and longest > longest_ordinary_side(model.info):
+        print(
+            f"Images of up to {longest:,} px were scaled by the config's own pipeline, since it has "
+            f"{spec.own_parts[0]}. If their objects are small, give --size or --tile."
+        )
 
 
 def report_folder(model: TrainedModel, work_dir: str | Path | None) -> Path:
@@ -133,6 +142,8 @@ def score(model: TrainedModel, spec: ScoringSpec, folder: Path, rank: int = 0, r
         from aerodet.engine.config_test import run_config_test
 
         scored = Scored(*run_config_test(model, spec, folder))
+        if rank == 0:
+            _report_shrinking(model, spec, scored.truth)
     else:
         scored = _detect(model, spec, rank, ranks)
     if rank == 0:

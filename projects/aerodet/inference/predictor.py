@@ -1,22 +1,35 @@
-"""From images to boxes, around any runtime: scaling, tiles, batches, suppression and merging."""
+"""From images to boxes: choosing how each is shown to the network, and running it so."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from aerodet.errors import AerodetError
+from aerodet.inference.network import Network
 from aerodet.inference.plan import Plan
-from aerodet.inference.runtimes import Runtime, SelectingRuntime
-from aerodet.inference.tiles import merge, windows
-from aerodet.media.images import SIZE_DIVISOR, network_input, require_network_size
-from aerodet.media.rasters import Raster
-from aerodet.ops.nms import Found, Selection, into_image, select, unite
+from aerodet.inference.runtimes import Runtime
+from aerodet.inference.scale import ORDINARY_SIDE, best_zoom, longest_ordinary_side, trained_zoom
+from aerodet.inference.tile_run import detect_by_tiles
+from aerodet.inference.views import Image, read_view, size_of
+from aerodet.media.images import MAX_NETWORK_SIZE, SIZE_DIVISOR, require_network_size
+from aerodet.ops.nms import Found, Selection
 from aerodet.ops.one_box import one_box_each
 
 OVERLAP = 0.2
+# Beside tiles, the whole image is looked at only if it is no more than this many times below the right zoom.
+_FAR_BELOW = 3.2
+_HOPELESS = 8  # this many times below the tiles' zoom, it is not worth finding out
 
-Image = np.ndarray | Raster
+
+def _in_half_octaves(factor: float) -> float:
+    """The nearest power of √2, so that like images get equal plans."""
+    return 2 ** (round(2 * math.log2(factor)) / 2)
+
+
+def _network_side(side: float) -> int:
+    return max(round(side / SIZE_DIVISOR), 2) * SIZE_DIVISOR
 
 
 class Predictor:
@@ -34,6 +47,7 @@ class Predictor:
         scale_tiles: Whether a given `size` is that of each tile too, and not only of the whole image.
         mirror: Also run each view mirrored, and unite the two results.
         one_box: Drop a box that is only a second class of a better one.
+        first_look: Leave out those tiles of a large image that show no trace of an object at a low scale.
 
     Attributes:
         size, tile: As given, or else the model's.
@@ -50,9 +64,12 @@ class Predictor:
         *,
         mirror: bool = False,
         one_box: bool = False,
+        first_look: bool = True,
     ) -> None:
         info = runtime.info
         self.runtime, self.rules, self.mirror, self.one_box = runtime, rules, mirror, one_box
+        self.first_look = first_look
+        self._chooses = size is None and tile is None and not info.tile
         known_size = info.size if size is None else size
         if known_size is None:
             raise AerodetError(
@@ -77,7 +94,31 @@ class Predictor:
 
     def plan(self, image: Image) -> Plan:
         """Return how `image` would be run. It depends on the model, the arguments and that image alone."""
+        long_side = max(size_of(image))
+        if self._chooses and long_side > longest_ordinary_side(self.runtime.info):
+            return self._chosen_plan(image, long_side)
+        if self.tile and long_side > ORDINARY_SIDE and self._whole_is_far_below(image, long_side):
+            return replace(self._plain, size=0)
         return self._plain
+
+    def _chosen_plan(self, image: Image, long_side: int) -> Plan:
+        zoom = best_zoom(self.runtime, image, self.size, trained_zoom(self.runtime.info, self.size))
+        growth = _in_half_octaves(zoom * long_side / self.size)
+        if growth == 1:
+            return self._plain
+        if growth <= 2 and growth * self.size <= MAX_NETWORK_SIZE:  # one view then costs less than its tiles
+            return Plan(_network_side(growth * self.size), automatic=True)
+        tile = _network_side(self.size / _in_half_octaves(zoom))
+        return Plan(self.size if long_side / tile <= _FAR_BELOW else 0, tile, self.size, automatic=True)
+
+    def _whole_is_far_below(self, image: Image, long_side: int) -> bool:
+        """Tiles that the user asks for may be far above the right zoom, and the whole image just at it."""
+        whole_zoom, tile_zoom = self.size / long_side, self._plain.tile_size / self._plain.tile
+        if tile_zoom <= _FAR_BELOW * whole_zoom:
+            return False
+        if tile_zoom > _HOPELESS * whole_zoom:
+            return True
+        return best_zoom(self.runtime, image, self.size, tile_zoom) > _FAR_BELOW * whole_zoom
 
     def __call__(
         self, images: Sequence[Image], rules: Selection | None = None, plan: Plan | None = None
@@ -95,58 +136,23 @@ class Predictor:
             rules: Which boxes to keep, for this call alone.
             plan: How to run every image, instead of choosing for each.
         """
-        rules, plan = rules or self.rules, plan or self._plain
-        arrays = [image.read().image if isinstance(image, Raster) else image for image in images]
+        network = Network(self.runtime, rules or self.rules, self.mirror)
+        plans = [plan or self.plan(image) for image in images]
+        # Whole arrays share batches. The others run one by one.
+        frames = {
+            place: (image, each.size)
+            for place, (image, each) in enumerate(zip(images, plans))
+            if isinstance(image, np.ndarray) and not each.tile
+        }
+        in_frames = dict(zip(frames, network(list(frames.values()))))
+        results = []
+        for place, (image, each) in enumerate(zip(images, plans)):
+            found = in_frames[place] if place in frames else self._detect_alone(network, image, each)
+            results.append((each, found.take(one_box_each(*found)) if self.one_box else found))
+        return results
+
+    def _detect_alone(self, network: Network, image: Image, plan: Plan) -> Found:
         if plan.tile:
-            results = [self._tiled(image, plan, rules) for image in arrays]
-        else:
-            results = list(self._detect(((image, plan.size) for image in arrays), rules))
-        return [(plan, found.take(one_box_each(*found)) if self.one_box else found) for found in results]
-
-    def _tiled(self, image: np.ndarray, plan: Plan, rules: Selection) -> Found:
-        views = windows(image.shape[1], image.shape[0], plan.tile, self.overlap)
-        zoom = plan.tile_size / plan.tile
-        crops = (image[y1:y2, x1:x2] for x1, y1, x2, y2 in views[: max(len(views) - 1, 1)])
-        inputs = [(crop, max(round(max(crop.shape[:2]) * zoom), SIZE_DIVISOR)) for crop in crops]
-        if len(views) > 1:
-            inputs.append((image, plan.size))
-        seen = self._detect(inputs, rules)
-        placed = [
-            f._replace(boxes=f.boxes + np.tile(view[:2], 2).astype(np.float32)) for f, view in zip(seen, views)
-        ]
-        return merge(placed, views, plan.tile, self.overlap)
-
-    def _detect(self, inputs: Iterable[tuple[np.ndarray, int]], rules: Selection) -> Iterator[Found]:
-        """The detections in each image, which comes with its size for the network."""
-        if not self.mirror:
-            yield from self._in_batches(inputs, rules)
-            return
-        inputs = list(inputs)
-        seen = self._in_batches(
-            ((view, size) for image, size in inputs for view in (image, cv2.flip(image, 1))), rules
-        )
-        for image, _ in inputs:
-            plain, mirrored = next(seen), next(seen)
-            boxes = mirrored.boxes.copy()
-            boxes[:, [0, 2]] = image.shape[1] - mirrored.boxes[:, [2, 0]]
-            yield unite([plain, mirrored._replace(boxes=boxes)], rules)
-
-    def _in_batches(self, inputs: Iterable[tuple[np.ndarray, int]], rules: Selection) -> Iterator[Found]:
-        """Only equal shapes share a batch, so padding never varies."""
-        batch: list[tuple[np.ndarray, tuple[float, float], tuple[int, ...]]] = []
-        for image, size in inputs:
-            fitted, scale = network_input(image, size)
-            full = (len(batch) + 1) * fitted.size // 3 > self.runtime.pixels_per_batch
-            if batch and (full or fitted.shape != batch[0][0].shape):
-                yield from self._run(batch, rules)
-                batch = []
-            batch.append((fitted, scale, image.shape[1::-1]))
-        yield from self._run(batch, rules) if batch else ()
-
-    def _run(self, batch: list, rules: Selection) -> list[Found]:
-        images = np.stack([fitted for fitted, _, _ in batch])
-        if isinstance(self.runtime, SelectingRuntime):
-            selected = self.runtime.select(images, rules)
-        else:
-            selected = [select(*output, rules) for output in self.runtime(images, rules.conf)]
-        return [into_image(found, scale, size) for found, (_, scale, size) in zip(selected, batch)]
+            return detect_by_tiles(network, image, plan, self.overlap, self.first_look)
+        whole = read_view(image, (0, 0, *size_of(image)), plan.size)
+        return network.on_views([whole])[0] if whole else Found.none()

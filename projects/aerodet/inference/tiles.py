@@ -4,18 +4,16 @@ A *view* is a window x1, y1, x2, y2 on the frame: a tile, or the whole frame.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from aerodet.evaluation.matching import firsts, overlapping
-from aerodet.evaluation.tables import Boxes
-from aerodet.ops.box_forms import to_sized
+from aerodet.evaluation.matching import firsts
+from aerodet.ops.close_pairs import close_pairs
 from aerodet.ops.nms import Found
 
 EDGE = 2  # a box that ends this close to a seam counts as cut by it
 SAME_OBJECT = 0.5  # the IoU, within what both views show, at which two boxes are one object
-_CELL = 128
 
 
 def windows(width: int, height: int, tile: int, overlap: float) -> np.ndarray:
@@ -30,54 +28,50 @@ def windows(width: int, height: int, tile: int, overlap: float) -> np.ndarray:
     return np.array(tiles)
 
 
-def _neighbours(found: Found) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each pair of intersecting boxes of one class, once.
-
-    The frame is divided into square cells, and a box is listed in each cell that it touches. Only boxes of one
-    cell and class are compared, so the work grows with the number of boxes and not with its square.
-    """
-    cells = (found.boxes // _CELL).astype(int)  # each box's first and last cell, as x1, y1, x2, y2
-    extent = cells[:, 2:] - cells[:, :2] + 1
-    counts = extent.prod(1)
-
-    # One entry for each box and cell: the box's row, and the cell's x and y.
-    rows = np.repeat(np.arange(len(cells)), counts)
-    number_within_box = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
-    down, across = np.divmod(number_within_box, extent[rows, 0])
-    x, y = cells[rows, 0] + across, cells[rows, 1] + down
-
-    cell_numbers = y * (cells[:, 2].max() + 1) + x
-    groups = cell_numbers * (found.labels.max() + 1) + found.labels[rows]
-    table = Boxes(groups, groups, to_sized(found.boxes[rows].astype(float)), groups)
-    pairs = overlapping(table, groups, table, groups)
-    first, second = rows[pairs.found], rows[pairs.truth]
-
-    # A pair meets in every cell that both boxes touch. It is kept in the top left one of those.
-    corner = np.maximum(cells[first, :2], cells[second, :2])
-    keep = (first < second) & (corner[:, 0] == x[pairs.found]) & (corner[:, 1] == y[pairs.found])
-    return first[keep], second[keep]
-
-
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).clip(0).prod(1)
-
-
 def _shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.maximum(first[:, :2], second[:, :2]), np.minimum(first[:, 2:], second[:, 2:])])
+    """What boxes have in common, as boxes. Either argument may be a single box."""
+    return np.hstack([np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])])
+
+
+def _has_area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+
+
+def _neighbouring_views(views: np.ndarray, used: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Each pair of the `used` views that overlap, once."""
+    for place, one in enumerate(used):
+        later = used[place + 1 :]
+        for other in later[_has_area(_shared(views[later], views[one]))]:
+            yield one, other
+
+
+def _matches(found: Found, view: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """The (M, 2) pairs of rows that look like one object in two views, the most alike first.
+
+    For each two views that overlap, the boxes of both are cut to what both show, and compared class by class.
+    `view` says which view each row is from, and rises.
+    """
+    starts, classes = np.searchsorted(view, np.arange(len(views) + 1)), found.labels.max() + 1
+    rows, cut_boxes, groups = [], [], []
+    for number, (one, other) in enumerate(_neighbouring_views(views, np.unique(view))):
+        both = np.r_[starts[one] : starts[one + 1], starts[other] : starts[other + 1]]
+        boxes = _shared(found.boxes[both], _shared(views[one], views[other]))
+        shown = _has_area(boxes)
+        rows.append(both[shown])
+        cut_boxes.append(boxes[shown])
+        groups.append(number * classes + found.labels[both[shown]])
+    if not rows:
+        return np.empty((0, 2), int)
+    pairs, likeness = close_pairs(np.concatenate(cut_boxes), np.concatenate(groups), SAME_OBJECT)
+    pairs = np.concatenate(rows)[pairs[np.argsort(-likeness, kind="stable")]]
+    return pairs[view[pairs[:, 0]] != view[pairs[:, 1]]]
 
 
 def _objects(found: Found, view: np.ndarray, views: np.ndarray) -> np.ndarray:
     """A number for each box's object. The most alike pairs join first, and no object has two boxes of one view."""
-    first, second = _neighbours(found)
-    first, second = (each[view[first] != view[second]] for each in (first, second))
-    common = _shared(views[view[first]], views[view[second]])
-    a, b = _shared(found.boxes[first], common), _shared(found.boxes[second], common)
-    both = _area(_shared(a, b))
-    likeness = both / np.maximum(_area(a) + _area(b) - both, 1e-9)
-    order = np.argsort(-likeness, kind="stable")[: (likeness >= SAME_OBJECT).sum()]
     owner, views_of = list(range(len(view))), view.tolist()
     members: dict[int, dict[int, int]] = {}  # per object, its box in each view
-    for i, j in zip(first[order].tolist(), second[order].tolist()):
+    for i, j in _matches(found, view, views).tolist():
         i, j = owner[i], owner[j]
         one, other = members.get(i) or {views_of[i]: i}, members.get(j) or {views_of[j]: j}
         if one.keys().isdisjoint(other):
@@ -95,7 +89,7 @@ def merge(seen: Sequence[Found], views: np.ndarray, tile: int, overlap: float) -
     """`seen` holds each view's detections in the frame's pixels, in the order of `windows`."""
     if len(seen) == 1:
         return seen[0]
-    found = Found(*map(np.concatenate, zip(*seen)))
+    found = Found.joined(seen)
     view = np.repeat(np.arange(len(seen)), [len(each.scores) for each in seen])
     sides, shared = found.boxes[:, 2:] - found.boxes[:, :2], tile * overlap
     cut = (np.abs(found.boxes - views[view]) <= EDGE) & (views[view] != views[-1])

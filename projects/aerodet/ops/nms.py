@@ -16,6 +16,15 @@ class Found(NamedTuple):
     scores: np.ndarray
     labels: np.ndarray
 
+    @classmethod
+    def none(cls) -> "Found":
+        return cls(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64))
+
+    @classmethod
+    def joined(cls, results: Sequence["Found"]) -> "Found":
+        """Return the rows of all `results`, one after the other."""
+        return cls(*map(np.concatenate, zip(cls.none(), *results)))
+
     def take(self, rows: np.ndarray | slice) -> "Found":
         return Found(*(column[rows] for column in self))
 
@@ -67,7 +76,7 @@ def select(boxes: np.ndarray, scores: np.ndarray, rules: Selection) -> Found:
 
 def unite(results: Sequence[Found], rules: Selection) -> Found:
     """Several results for one image as one, under the suppression and the limit of `rules`."""
-    found = Found(*map(np.concatenate, zip(*results)))
+    found = Found.joined(results)
     found = found.take(np.argsort(-found.scores, kind="stable"))
     return found.take(_suppress(found, rules.iou)[: rules.limit])
 

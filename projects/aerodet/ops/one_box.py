@@ -2,27 +2,23 @@
 
 import numpy as np
 
+from aerodet.ops.close_pairs import close_pairs
+
 # A second class of one object nearly always overlaps it by more, and a rider and their motorcycle by less.
 SAME_OBJECT_IOU = 0.7
+_BAND = 1024  # pixels of height that are searched at once, which keeps the time in step with a large image
 
 
 def _same_objects(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
     """The (M, 2) pairs of rows that have different labels and overlap by more than `iou`."""
-    order = np.argsort(boxes[:, 0], kind="stable")
-    boxes, labels = boxes[order].astype(float), labels[order]
-    sides = boxes[:, 2:] - boxes[:, :2]
-    areas = sides.prod(1)
-    # Only a box that starts within the first (1 - iou) of another's width can overlap it so much.
-    ends = np.searchsorted(boxes[:, 0], boxes[:, 0] + (1 - iou) * sides[:, 0], "right")
-    pairs, first, step = [np.empty((0, 2), int)], np.arange(len(boxes)), 1
-    while len(first := first[first + step < ends[first]]):
-        second = first + step
-        shared = np.minimum(boxes[first, 2:], boxes[second, 2:]) - np.maximum(boxes[first, :2], boxes[second, :2])
-        both = shared.clip(0).prod(1)
-        same = (both > iou * (areas[first] + areas[second] - both)) & (labels[first] != labels[second])
-        pairs.append(order[np.column_stack([first[same], second[same]])])
-        step += 1
-    return np.concatenate(pairs)
+    first_band, last_band = boxes[:, 1] // _BAND, boxes[:, 3] // _BAND
+    found = [np.empty((0, 2), int)]
+    for band in np.unique(first_band):  # two boxes that overlap both reach the band in which the lower one starts
+        rows = np.flatnonzero((first_band <= band) & (band <= last_band))
+        pairs, overlaps = close_pairs(boxes[rows], np.zeros(len(rows), int), iou)
+        found.append(rows[pairs[overlaps > iou]])
+    pairs = np.concatenate(found)
+    return pairs[labels[pairs[:, 0]] != labels[pairs[:, 1]]]
 
 
 def one_box_each(

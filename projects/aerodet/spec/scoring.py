@@ -1,10 +1,12 @@
 """The description of a test."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from aerodet.datasets.source import Source
 from aerodet.errors import AerodetError
 from aerodet.evaluation.protocols import fitting_protocols
+from aerodet.spec.config import Draft
 from aerodet.spec.model import PLAIN_STEPS, ModelSpec, steps_for_testing
 from aerodet.spec.options import SPEED_KEYS
 from aerodet.spec.run_data import RunData, testing_data
@@ -25,6 +27,7 @@ class ScoringSpec:
         own_parts: The parts of the config that only MMEngine's test loop can run.
         hooks, metrics: The configs of those parts that are hooks, and metrics other than the protocols.
         half: Whether the network runs in 16 bits.
+        fixed_scale: Whether the user gave the size or the tiles, so that they are not chosen for each image.
     """
 
     data: RunData
@@ -35,6 +38,7 @@ class ScoringSpec:
     hooks: list[dict]
     metrics: list[dict]
     half: bool = False
+    fixed_scale: bool = False
 
 
 def _hooks_of_tests(cfg: dict) -> list[dict]:
@@ -80,14 +84,30 @@ def _has_own_tta(cfg: dict, info: ModelSpec) -> bool:
     )
 
 
+def _sets_scale(named: Draft | None, options: dict[str, Any]) -> bool:
+    """Whether an option, or a setting in the config that the user named, gives the size or the tiles."""
+    values = named.merged if named else {}
+    settings = values if "applied_settings" in values else {}  # in a stock config, these names are mere variables
+    if any(source.get(name) is not None for source in (options, settings) for name in ("image_size", "tile")):
+        return True
+    return any(key.startswith("test_dataloader.") and key.endswith(".size") for key in options)
+
+
 def describe_test(
-    cfg: dict, info: ModelSpec, named: bool, split: str | None, tta: bool, half: bool
+    cfg: dict,
+    info: ModelSpec,
+    named: Draft | None,
+    options: dict[str, Any],
+    split: str | None,
+    tta: bool,
+    half: bool,
 ) -> ScoringSpec:
     """Decide a test from a model's complete config.
 
     Args:
-        named: Whether the user named the config. Hooks and metrics write files and reach servers, so a
+        named: The config that the user named, if any. Hooks and metrics write files and reach servers, so a
             checkpoint alone cannot have them run.
+        options: Those that the user gave for this test.
         split: The split to score instead of the config's.
     """
     own_parts = _own_data_parts(cfg, info)
@@ -107,4 +127,4 @@ def describe_test(
     if not protocols and not metrics:
         protocols = list(fitting_protocols("coco", truth)) if truth and truth.labelled else ["coco"]
     conf = next((metric.get("conf", 0.25) for metric in nodes_of(evaluator, "ProtocolMetric")), 0.25)
-    return ScoringSpec(data, protocols, conf, tta, own_parts, hooks, metrics, half)
+    return ScoringSpec(data, protocols, conf, tta, own_parts, hooks, metrics, half, _sets_scale(named, options))
