@@ -90,9 +90,7 @@ def _quantise(model: Any, images: list[np.ndarray], wrap: Callable[[np.ndarray],
     nncf.set_log_level(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        # DyHead's task attention convolves one pixel, and NNCF can take the constant added after it for its bias.
-        patterns = [f"^{FLOAT_PREFIX}.*", r".*task_attn_module\.conv.*"]
-        ignored = nncf.IgnoredScope(patterns=patterns, validate=False)
+        ignored = nncf.IgnoredScope(patterns=[f"^{FLOAT_PREFIX}.*"], validate=False)
         dataset = nncf.Dataset(images, wrap)
         return nncf.quantize(
             model, dataset, preset=nncf.QuantizationPreset.MIXED, subset_size=len(images), ignored_scope=ignored
