@@ -9,9 +9,10 @@ import numpy as np
 from aerodet.errors import AerodetError
 from aerodet.media.drawing import side_by_side, titled
 from aerodet.media.figures import save_panels
-from aerodet.media.images import write_image
+from aerodet.media.images import fit, write_image
 
 PICTURE_SUFFIXES = (".jpg", ".pdf")
+_PIXELS_ACROSS_A_PAGE = 2800  # 400 an inch
 
 
 def distinct_names(models: Sequence[Path]) -> list[str]:
@@ -32,7 +33,8 @@ def save_picture(stem: Path, panels: Sequence[np.ndarray], captions: Sequence[st
     """Save BGR `panels` side by side with their captions, as `stem` with each of `PICTURE_SUFFIXES` added."""
     jpeg, pdf = (stem.with_name(stem.name + suffix) for suffix in PICTURE_SUFFIXES)
     write_image(jpeg, side_by_side(list(map(titled, panels, captions))))
-    save_panels(pdf, panels, captions)
+    long_side = min(max(panels[0].shape), _PIXELS_ACROSS_A_PAGE // min(len(panels), 3))
+    save_panels(pdf, [fit(panel, long_side) for panel in panels], captions)
 
 
 def paired_configs(models: Sequence[Path], configs: Sequence[str]) -> list[tuple[Path, str | None]]:
