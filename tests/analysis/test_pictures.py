@@ -76,7 +76,17 @@ def test_compare_counts_as_the_test_does(trained, scenes, tmp_path, capsys):
     hits, misses, false = map(int, re.search(r"last.pth +(\d+) +(\d+) +(\d+)", capsys.readouterr().out).groups())
     counts = json.loads(trained.with_name("breakdown.json").read_text())["by_class"]["all"]
     assert (hits + misses, hits) == (counts["objects"], round(counts["recall"] * counts["objects"]))
-    assert false <= counts["detections"] - hits and len(list((tmp_path / "out").glob("*.jpg"))) == 5
+    assert false == counts["detections"] - hits and len(list((tmp_path / "out").glob("*.jpg"))) == 5
+
+
+def test_a_heatmap_explains_the_detections_that_the_test_counts(trained, scenes):
+    explain = Explainer(trained)
+    explained = sum(explain(read_image(path))[1] for path in (scenes / "val/images").iterdir())
+    assert (
+        explained
+        == json.loads(trained.with_name("breakdown.json").read_text())["by_class"]["all"]["detections"]
+        > 0
+    )
 
 
 def test_panels_take_the_users_captions(trained, scenes, tmp_path, capsys):

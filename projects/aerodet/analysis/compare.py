@@ -79,7 +79,7 @@ def compare(
     """
     names = captions_of(models, captions)
     detectors = [
-        Detector(model, conf=conf, size=size, device=device, config=config)
+        Detector(model, conf=conf, size=size, device=device, config=config, as_tested=True)
         for model, config in paired_configs(models, configs)
     ]
     classes = detectors[0].classes

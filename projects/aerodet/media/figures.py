@@ -57,14 +57,12 @@ def _save(figure: Figure, *paths: Path) -> None:
 
 
 @contextmanager
-def chart(
-    path: Path, size: tuple[float, float] = (8, 5), /, *, pdf: bool = False, **labels: str
-) -> Iterator[Axes]:
-    """Give axes to draw on, and then save them as the PNG file `path`.
+def chart(path: Path | list[Path], size: tuple[float, float] = (8, 5), /, **labels: str) -> Iterator[Axes]:
+    """Give axes to draw on, and then save them.
 
     Args:
+        path: A file that ends in .png or .pdf, or a list of them.
         size: The width and height, in inches.
-        pdf: Also save a PDF file beside it.
         labels: Such as `title` and `xlabel`.
     """
     with rc_context({"text.parse_math": False}):  # class names stay text
@@ -72,7 +70,7 @@ def chart(
         axes = figure.subplots()
         axes.set(**labels)
         yield axes
-        paths = [path, path.with_suffix(".pdf")] if pdf else [path]
+        paths = path if isinstance(path, list) else [path]
         _save(figure, *paths)
 
 

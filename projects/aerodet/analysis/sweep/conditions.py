@@ -53,6 +53,14 @@ def scored_weights(row: Row, file: str) -> str:
     return "the best on these same images, which flatters them (the last weights could not be scored)"
 
 
+def planned_training(cfg: dict) -> str:
+    """Return how long a complete config asks to train, and with which batch."""
+    limits = dict(epochs="max_epochs", steps="max_iters", minutes="minutes")
+    lengths = {unit: lookup(cfg, f"train_cfg.{key}") for unit, key in limits.items()}
+    length = " or ".join(f"{value:,} {unit}" for unit, value in lengths.items() if value)
+    return f"{length}, batch {lookup(cfg, 'train_dataloader.batch_size')}"
+
+
 def _training(cfg: dict, runs: Sequence[dict]) -> str:
     epochs = _span([round(run["epochs"], 2) for run in runs], "g")
     parts = ["1 epoch" if epochs == "1" else f"{epochs} epochs"]

@@ -16,7 +16,7 @@ CURVES = {"AP50": "validation AP50", "AP": "validation AP", "loss": "training lo
 def save_curves(path: Path, key: str, study: Study, results: Results) -> None:
     """Save every row's curve of one of `CURVES` as the PNG file `path`, and as a PDF file beside it."""
     label = CURVES[key] + (f" ({study.protocol})" if key != "loss" else "")
-    with chart(path, (9, 5), pdf=True, xlabel="epoch", ylabel=label, title=study.title) as axes:
+    with chart([path, path.with_suffix(".pdf")], (9, 5), xlabel="epoch", ylabel=label, title=study.title) as axes:
         lines = []
         for number, row in enumerate(study.rows):
             by_epoch = defaultdict(list)

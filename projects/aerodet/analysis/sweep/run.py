@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from aerodet.analysis.sweep.columns import Results, figures_of, values_of
-from aerodet.analysis.sweep.conditions import scored_weights, starting_weights
+from aerodet.analysis.sweep.conditions import planned_training, scored_weights, starting_weights
 from aerodet.analysis.sweep.launch import on_slurm, on_this_machine
 from aerodet.analysis.sweep.plan import Row, Study, plan
 from aerodet.analysis.sweep.report import REPORT_FILES, write_report
@@ -69,9 +69,12 @@ def _announce(study: Study) -> None:
     rows = defaultdict(list)
     for row in study.rows:
         if row.cfg:
-            scored = f"Weights scored: {scored_weights(row, row.split.weights)}"
-            where = f"Data set: {row.split.data}. Split: {row.split.name}"
-            rows[f"{where}. Starting weights: {starting_weights(row.cfg)}. {scored}."].append(row.name)
+            about = (
+                f"Data set: {row.split.data}. Split: {row.split.name}. Training: {planned_training(row.cfg)}.\n"
+                f"Starting weights: {starting_weights(row.cfg)}. "
+                f"Weights scored: {scored_weights(row, row.split.weights)}."
+            )
+            rows[about].append(row.name)
     for text, names in rows.items():
         print(text if len(rows) == 1 else f"{', '.join(names)}: {text}")
 
