@@ -6,15 +6,18 @@ import shutil
 import numpy as np
 import pytest
 
-from aerodet.analysis.sweep.latex import latex_text
-from aerodet.analysis.sweep.markup import comma_separated, markdown_text
+from aerodet.analysis.sweep.latex import latex_report, latex_text
+from aerodet.analysis.sweep.markup import Table, comma_separated, markdown_text
 from aerodet.analysis.sweep.plan import Row, Study
 from aerodet.analysis.sweep.report import write_report
 from aerodet.analysis.sweep.split import ReportedSplit
 from helpers import run, write
 
+needs_latex = pytest.mark.skipif(
+    not shutil.which("pdflatex"), reason="needs pdflatex (Debian: texlive-latex-base)"
+)
 ODD = "[x] 50% & $a_b^c$ #1 {~} \\input{x} α≥é 行人"
-CLASSES = [ODD, *(f"class {number}" for number in range(300))]
+CLASSES = [ODD, *(f"class {number}" for number in range(11))]
 
 
 def result(score, parameters, images="abcd"):
@@ -86,7 +89,7 @@ PAPER = r"""\documentclass[twocolumn]{article}\usepackage{graphicx}
 \begin{document}Before.\input{report}After.\end{document}"""
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex (Debian: texlive-latex-base)")
+@needs_latex
 @pytest.mark.parametrize("name", ["report", "paper"])
 def test_the_latex_compiles_alone_and_within_a_paper(written, name, tmp_path):
     folder = shutil.copytree(written, tmp_path / "copy")
@@ -98,6 +101,13 @@ def test_the_latex_compiles_alone_and_within_a_paper(written, name, tmp_path):
         text = " ".join(run("pdftotext", folder / f"{name}.pdf", "-").stdout.split())
         assert all(part in text for part in ("Split: test", "1,200 steps", "38.72", "includes zero", "class 10"))
         assert ("After." in text) == (name == "paper")
+
+
+@needs_latex
+def test_any_number_of_tables_compiles(tmp_path):
+    table = Table("Classes", "", [["Model", "AP"], *([f"row {number}", "1"] for number in range(40))])
+    write(tmp_path / "many.tex", latex_report([table] * 40, {}))
+    assert "Output written" in run("pdflatex", "-halt-on-error", "many", cwd=tmp_path).stdout
 
 
 def test_labels_stay_text():

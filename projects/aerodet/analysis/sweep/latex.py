@@ -56,7 +56,7 @@ def _character(char: str) -> str:
         return _SYMBOLS[char]
     if char.isascii() and char.isprintable():
         return char
-    letter, *marks = unicodedata.normalize("NFD", char)
+    letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"\\aerodetchar{{{ord(char):04X}}}"
