@@ -14,19 +14,19 @@ from aerodet.datasets.records import evenly_spread
 from aerodet.datasets.splits import read_split
 from aerodet.media.video import read_video
 
-CONTENDERS = ["aerodet", "ultralytics", "ultralytics BoT-SORT", "trackers BoT-SORT"]
+CONTENDERS = ["aerodet", "aerodet every frame", "ultralytics", "ultralytics BoT-SORT", "trackers BoT-SORT"]
 
 
 def _fail(error):
     raise error
 
 
-def _aerodet(detector, out):
+def _aerodet(detector, out, every_frame):
     """All that `aerodet detect --track` does once its model is loaded."""
     from aerodet.inference.batch import detect_files
 
     def track(video):
-        detect_files(detector, {video: video.stem}, out, _fail, track=True)
+        detect_files(detector, {video: video.stem}, out, _fail, track=True, every_frame=every_frame)
         rows = np.loadtxt(out / "results" / f"{video.stem}.txt", delimiter=",", ndmin=2).reshape(-1, 10)
         frames = (rows[rows[:, 0] == number + 1] for number in range(flights.FRAMES))
         return [(np.hstack([each[:, 2:4], each[:, 2:4] + each[:, 4:6]]), each[:, 1]) for each in frames]
@@ -97,9 +97,9 @@ def contend(args, out):
 
     size = Detector(args.model).predictor.size
     detector, made = Detector(args.model, size=size, tile=0, device="cpu"), list(_flights(args))
-    if args.contender == "aerodet":
+    if args.contender.startswith("aerodet"):
         reuse_freed_memory()  # as the command does
-        track = _aerodet(detector, out)
+        track = _aerodet(detector, out, "every frame" in args.contender)
     elif args.contender == "trackers BoT-SORT":
         track = _trackers(detector)
     else:

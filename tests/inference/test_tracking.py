@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from aerodet import AerodetError, Detector, count_objects
+from aerodet.inference.tracking.between import in_between
 from aerodet.inference.tracking.camera import CameraMotion
 from aerodet.inference.tracking.matching import overlapping_pairs
-from aerodet.inference.tracking.objects import VideoTracks
+from aerodet.inference.tracking.objects import Objects, VideoTracks
 from aerodet.media.video import Timing, VideoFrame, VideoWriter, read_video
 from aerodet.ops.nms import Found
 from helpers import cli, failure, python, write
@@ -97,6 +98,18 @@ def test_a_track_takes_one_class_and_flickers_do_not_count():
     assert not all_ids(follow(frames, wanted=(True, False)))
 
 
+def test_frames_in_between_follow_the_camera_and_the_objects_own_motion():
+    def objects(lefts, ids):
+        boxes = np.array([(left, 50, left + 10, 60) for left in lefts], np.float32)
+        return Objects(Found(boxes, np.full(len(ids), 0.5), np.zeros(len(ids), int)), np.array(ids))
+
+    # The camera shifts the picture by 1, 20 and 3 pixels, while object 1 drives 8. Only one frame has 2, or 3.
+    first, last = objects([100, 200], [1, 2]), objects([60, 132], [3, 1])
+    frames = in_between(first, last, [view((shift, 0)) for shift in (1, 20, 3)], [1, 3, 4], SIZE)
+    lefts = [dict(zip(ids.tolist(), found.boxes[:, 0].tolist())) for found, ids in frames]
+    assert lefts == [{1: 103, 2: 201}, {1: 127, 3: 57}]
+
+
 @pytest.fixture(scope="module")
 def flight(tmp_path_factory):
     """A pan over 7 red and 7 blue squares, at 14 pixels a frame, which is more than their side."""
@@ -157,7 +170,11 @@ def test_python_streams_and_tracks(flight):
     streamed, tracked = list(detector.stream(flight)), list(detector.track(flight))
     for results in (streamed, tracked):
         assert [(each.frame, each.seconds) for each in results] == [(n + 1, n / 30) for n in range(24)]
-        assert np.array_equal(results[5].boxes, detector(results[5].image).boxes)
+        assert np.array_equal(results[4].boxes, detector(results[4].image).boxes)
+    assert np.array_equal(list(detector.track(flight, every_frame=True))[5].boxes, streamed[5].boxes)
+    for between, looked_at in zip(tracked[1::2], streamed[1::2]):
+        inner = [each[(each.boxes[:, 0] > 21) & (each.boxes[:, 2] < 299)].boxes for each in (between, looked_at)]
+        assert np.sort(inner[0], axis=0) == pytest.approx(np.sort(inner[1], axis=0), abs=1.5)
     assert count_objects(tracked) == dict(red=7, blue=7) and streamed[0].ids is None
     assert tracked[3].to_supervision().tracker_id.tolist() == [each["id"] for each in tracked[3].to_dicts()]
     assert (tracked[3].picture() != streamed[3].picture()).any()
@@ -180,6 +197,7 @@ def test_tracking_is_refused_where_it_cannot_work(flight, tmp_path, capsys):
     command = ["detect", "m.pth", "--track", "--out", tmp_path / "out"]
     assert "holds no video" in failure(capsys, *command[:2], write(tmp_path / "a.jpg", ""), *command[2:])
     assert "--as-tested" in failure(capsys, *command[:2], flight, *command[2:], "--as-tested")
+    assert "without --track" in failure(capsys, *command[:2], flight, *command[3:], "--every-frame")
 
 
 def test_tracking_imports_neither_pytorch_nor_a_tracker(flight, tmp_path):

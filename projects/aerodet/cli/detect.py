@@ -21,6 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-pictures", action="store_true", help="save no annotated pictures or videos")
     parser.add_argument("--track", action="store_true", help="give the objects in videos ids, and count each once")
     parser.add_argument(
+        "--every-frame",
+        action="store_true",
+        help="with --track, run the network on all frames (default: on up to 16 a second, interpolating between)",
+    )
+    parser.add_argument(
         "--as-tested",
         action="store_true",
         help="give the boxes that `aerodet test` scores, with several classes for one object",
@@ -42,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
         tqdm.write(printable(f"Looking at {chosen.describe()}{why} {path.name}"))
 
     names, formats, pictures = plan(args.sources, args.out), args.format or ["visdrone"], not args.no_pictures
+    if args.every_frame and not args.track:
+        raise AerodetError("--every-frame has no effect without --track, as every frame is looked at anyway")
     if args.track and args.as_tested:
         raise AerodetError("--track needs one box for each object, so it does not go with --as-tested")
     if args.track and not any(map(is_video, names)):
@@ -49,7 +56,17 @@ def run(args: argparse.Namespace) -> int:
     with claim_folder(args.out, Job.of("detect", args), planned_files(names, formats, pictures)):
         detector = Detector(args.model, **detector_options(args), as_tested=args.as_tested)
         print(f"Keeping scores above {detector.conf:.3g}: {detector.conf_origin}")
-        totals = detect_files(detector, names, args.out, complain, formats, pictures, args.track, tell)
+        totals = detect_files(
+            detector,
+            names,
+            args.out,
+            complain,
+            formats,
+            pictures,
+            track=args.track,
+            every_frame=args.every_frame,
+            on_plan=tell,
+        )
     if args.overlap is not None and not any(each.tile for each in totals.plans):
         note("--overlap had no effect, since no image needed tiles")
     found = f"{totals.objects:,} objects"

@@ -71,6 +71,8 @@ class _Run:
     detector: Detector
     names: dict[Path, str]
     pictures: bool
+    track: bool
+    every_frame: bool
     on_error: OnError
     on_plan: Callable[[Plan, Path], None]
     bar: tqdm
@@ -80,12 +82,12 @@ class _Run:
         self.totals.failures.add(path)
         self.on_error(error)
 
-    def advance(self, path: Path, result: Result) -> None:
-        if result.plan and result.plan not in self.totals.plans:
-            self.totals.plans.add(result.plan)
-            self.on_plan(result.plan, path)
-        self.totals.frames += 1
-        self.bar.update()
+    def advance(self, path: Path, plan: Plan | None, frames: int = 1) -> None:
+        if plan and plan not in self.totals.plans:
+            self.totals.plans.add(plan)
+            self.on_plan(plan, path)
+        self.totals.frames += frames
+        self.bar.update(frames)
 
     def places(self) -> dict[Path, Georeference]:
         """Report the files that have no place on the map. If none has, that is the error."""
@@ -112,7 +114,7 @@ class _Run:
     def images(self, paths: Iterable[Path]) -> Iterator[tuple[Frame, Result]]:
         for batch in batched(read_ahead(self._decoded(paths)), self.detector.predictor.frames_per_batch):
             for (path, image), result in zip(batch, self.detector.detect([image for _, image in batch])):
-                self.advance(path, result)
+                self.advance(path, result.plan)
                 self.totals.objects += len(result)
                 yield Frame(path, self.names[path], image), result
 
@@ -127,14 +129,14 @@ class _Run:
         except AerodetError as error:
             self.fail(path, error)
             return
-        self.advance(path, result)
+        self.advance(path, result.plan)
         self.totals.objects += len(result)
         yield Frame(path, self.names[path], shown, size=result.size), result
 
-    def video(self, path: Path, track: bool) -> Iterator[tuple[Frame, Result]]:
+    def video(self, path: Path) -> Iterator[tuple[Frame, Result]]:
         footage, name, conf = self.detector.footage(path), self.names[path], self.detector.conf
-        if track:
-            results = footage.track(conf, lambda result: self.advance(path, result))
+        if self.track:
+            results = footage.track(conf, self.every_frame, lambda count: self.advance(path, footage.plan, count))
             self.totals.objects += sum(count_objects(results).values())
             if self.pictures:
                 for frame, result in footage.with_frames(results):
@@ -143,19 +145,19 @@ class _Run:
                 yield from ((Frame(path, name, None, each.frame, size=each.size), each) for each in results)
         else:
             for frame, result in read_ahead(footage.detect(conf)):
-                self.advance(path, result)
+                self.advance(path, result.plan)
                 self.totals.untracked_boxes += len(result)
                 yield Frame(path, name, frame.image, result.frame, frame), result
         if footage.fault:
             self.fail(path, footage.fault)
 
-    def streams(self, track: bool) -> Iterator[Iterator[tuple[Frame, Result]]]:
+    def streams(self) -> Iterator[Iterator[tuple[Frame, Result]]]:
         """Small images are decoded and run ahead of their writing. Huge ones are held one at a time."""
         for is_small, paths in groupby(self.names, lambda path: not (is_video(path) or is_huge(path))):
             if is_small:
                 yield read_ahead(self.images(list(paths)))
             else:
-                yield from (self.video(path, track) if is_video(path) else self.huge_image(path) for path in paths)
+                yield from (self.video(path) if is_video(path) else self.huge_image(path) for path in paths)
 
 
 def _write(stream: Iterable[tuple[Frame, Result]], writers: Sequence[Writer]) -> None:
@@ -172,7 +174,9 @@ def detect_files(
     on_error: OnError,
     formats: Sequence[str] = ("visdrone",),
     pictures: bool = True,
+    *,
     track: bool = False,
+    every_frame: bool = False,
     on_plan: Callable[[Plan, Path], None] = lambda plan, path: None,
 ) -> Totals:
     """Detect on images and videos, and save what is found and how many.
@@ -185,6 +189,7 @@ def detect_files(
         formats: Keys of `RESULT_WRITERS`, or "geojson".
         pictures: Whether to save annotated pictures and videos.
         track: Whether to follow the objects in videos, and give them ids.
+        every_frame: Whether tracking runs the network on all frames, instead of interpolating in some.
         on_plan: Called once for each different scale and tiling, with the first file that got it.
 
     Returns:
@@ -193,14 +198,14 @@ def detect_files(
     with ExitStack() as stack:
         total = None if any(map(is_video, names)) else len(names)
         bar = stack.enter_context(tqdm(total=total, unit="frame", disable=None, leave=False))
-        run = _Run(detector, names, pictures, on_error, on_plan, bar)
+        run = _Run(detector, names, pictures, track, every_frame, on_error, on_plan, bar)
         places = run.places() if "geojson" in formats else {}
         options: dict[type[Writer], dict] = {CsvWriter: dict(tracked=track), GeoJsonWriter: dict(places=places)}
         writers = [
             stack.enter_context(kind(out, detector.classes, **options.get(kind, {})))
             for kind in _writer_kinds(formats, pictures)
         ]
-        for stream in run.streams(track):
+        for stream in run.streams():
             _write(stream, writers)
         if not run.totals.frames:
             raise AerodetError(f"{out}: nothing was written, since none of the files could be read")

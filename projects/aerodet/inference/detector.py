@@ -186,16 +186,19 @@ class Detector:
         if footage.fault:
             raise footage.fault
 
-    def track(self, video: str | Path, conf: float | None = None, images: bool = True) -> Iterator[Result]:
+    def track(
+        self, video: str | Path, conf: float | None = None, images: bool = True, every_frame: bool = False
+    ) -> Iterator[Result]:
         """Like `stream`, with the `ids` of the objects, each of which keeps one class.
 
         The first result comes once the whole video has been looked at. An object counts if it scores above `conf`
-        in enough of its frames, and then has its weaker boxes too.
+        in enough of its frames, and then has its weaker boxes too. The network looks at up to 16 frames a
+        second, and boxes are interpolated in the others, unless `every_frame` is set.
         """
         if self._finder.as_tested:
             raise AerodetError("tracking needs one box for each object, so it does not go with as_tested")
         footage = self.footage(video)
-        results = footage.track(self._conf(conf))
+        results = footage.track(self._conf(conf), every_frame)
         if images:
             yield from (replace(result, image=frame.image) for frame, result in footage.with_frames(results))
         else:

@@ -34,6 +34,17 @@ def _fit(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return (matrix, agreeing.ravel() > 0) if is_plausible else None
 
 
+def moved_boxes(boxes: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    """Return (N, 4) corners after a homography. Each box keeps its shape, and is scaled as its centre's ground is.
+
+    A box that would go beyond the horizon shrinks to nothing.
+    """
+    points = (boxes[:, :2] + boxes[:, 2:]) / 2 @ motion[:, :2].T + motion[:, 2]
+    zoom = np.sqrt((np.linalg.det(motion) / points[:, 2:] ** 3).clip(0))
+    centres, half = points[:, :2] / points[:, 2:], (boxes[:, 2:] - boxes[:, :2]) / 2 * zoom
+    return np.hstack([centres - half, centres + half])
+
+
 class CameraMotion:
     """Call it with each BGR frame of a video in turn. It follows corners of the ground by optical flow."""
 

@@ -14,6 +14,13 @@ _LEAST_FRAMES = 3  # a shorter track is judged as if it had been missed in the r
 _TAIL_SECONDS = 0.25  # after a track's last box, for which its absence counts against it; later, it has gone
 
 
+class Objects(NamedTuple):
+    """The tracked objects in one frame."""
+
+    found: Found
+    ids: np.ndarray
+
+
 class _Step(NamedTuple):
     found: Found
     tracks: np.ndarray  # of each box
@@ -67,7 +74,7 @@ class VideoTracks:
         least = min(_LEAST_FRAMES, len(steps))
         return _best_means(np.concatenate(tracks), np.concatenate(is_above), len(last_found), window, least)
 
-    def objects(self, conf: float, wanted: np.ndarray) -> list[tuple[Found, np.ndarray]]:
+    def objects(self, conf: float, wanted: np.ndarray) -> list[Objects]:
         """Return, for each frame, the boxes of the tracks that count, with their tracks' classes; and their ids.
 
         Args:
@@ -88,5 +95,5 @@ class VideoTracks:
         frames = []
         for found, tracks, _ in self._steps:
             rows = counts[tracks]
-            frames.append((found._replace(labels=labels[tracks]).take(rows), ids[tracks[rows]]))
+            frames.append(Objects(found._replace(labels=labels[tracks]).take(rows), ids[tracks[rows]]))
         return frames

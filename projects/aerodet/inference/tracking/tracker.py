@@ -8,6 +8,7 @@ All tracks are rows of one table. Lengths are in pixels, and times in seconds.
 
 import numpy as np
 
+from aerodet.inference.tracking.camera import moved_boxes
 from aerodet.inference.tracking.matching import best_first, overlapping_pairs, paired_iou
 from aerodet.ops.nms import Found
 
@@ -19,6 +20,7 @@ _ACCELERATION = 1.0  # of the change of speed in a second
 _MIN_MARGIN, _MAX_MARGIN = 2.0, 1.0  # by which boxes are widened: in pixels, and in units of the object's size
 _MIN_IOU = 0.3
 _SIZE_GAIN = 0.3  # how far a track's width and height move towards each new box's
+_MAX_ZOOM = 2  # in one step; a track that is scaled by more lies at the horizon
 _EDGE = 2  # a box this near to the frame's edge may be cut by it
 _STILL_SPEED = 0.7  # sizes per second, below which an object that is lost is taken to stand still
 
@@ -57,14 +59,12 @@ def _sizes(tracks: np.ndarray) -> np.ndarray:
 
 def _move_with_camera(tracks: np.ndarray, motion: np.ndarray) -> np.ndarray:
     """Return the tracks after a homography, less any that it carries beyond the horizon."""
-    points = tracks["centre"] @ motion[:, :2].T + motion[:, 2]
-    zoom_squared = np.linalg.det(motion) / points[:, 2] ** 3
-    is_sound = (zoom_squared > 0.25) & (zoom_squared < 4)
-    tracks, points, zoom_squared = tracks[is_sound], points[is_sound], zoom_squared[is_sound]
-    tracks["centre"] = points[:, :2] / points[:, 2:]
-    tracks["sides"] *= np.sqrt(zoom_squared)[:, None]
-    tracks["velocity"] = tracks["velocity"] @ motion[:2, :2].T / points[:, 2:]
-    return tracks
+    boxes = moved_boxes(_corners(tracks["centre"], tracks["sides"]), motion)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    is_sound = ((sides > tracks["sides"] / _MAX_ZOOM) & (sides < tracks["sides"] * _MAX_ZOOM)).all(1)
+    tracks["centre"], tracks["sides"] = boxes[:, :2] + sides / 2, sides
+    tracks["velocity"] = tracks["velocity"] @ motion[:2, :2].T
+    return tracks[is_sound]
 
 
 def _predict(tracks: np.ndarray, seconds: float) -> None:
