@@ -19,9 +19,13 @@ setup(
     long_description_content_type="text/markdown",
     license="GPL-3.0-only",
     python_requires=">=3.10,<3.15",
-    packages=[*find_packages("projects"), "aerodet.configs"],
-    package_dir={"aerodet": "projects/aerodet", "aerodet.configs": "configs"},
-    package_data={"aerodet.configs": ["**/*.py", "**/*.yml"]},
+    packages=[*find_packages("projects"), "aerodet.configs", "aerodet.checkpoints"],
+    package_dir={
+        "aerodet": "projects/aerodet",
+        "aerodet.configs": "configs",
+        "aerodet.checkpoints": "checkpoints",
+    },
+    package_data={"aerodet.configs": ["**/*.py", "**/*.yml"], "aerodet.checkpoints": ["*.pth", "README.md"]},
     include_package_data=False,
     install_requires=requirements("runtime"),
     extras_require={

@@ -31,6 +31,8 @@ def test_the_shipped_checkpoint_is_small_and_of_its_config():
 def test_the_shipped_checkpoint_scores_what_its_metafile_says(shared, tmp_path):
     listed = yaml.safe_load((ROOT / "configs/aerodet/metafile.yml").read_text())["Models"][0]
     assert ROOT / listed["Weights"] == SHIPPED
-    scores = jobs.test(None, SHIPPED, tmp_path, protocols=["ultralytics"], data_root=shared / "VisDrone")
+    scores = jobs.test(
+        None, "aerodet_n_visdrone", tmp_path, protocols=["ultralytics"], data_root=shared / "VisDrone"
+    )
     assert scores["ultralytics/AP50"] == pytest.approx(listed["Results"][0]["Metrics"]["AP50"], abs=0.002)
     assert scores["ultralytics/AP50"] >= 0.25

@@ -16,7 +16,7 @@ OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 @pytest.fixture
 def source(tmp_path):
     source = tmp_path / "source"
-    for name in ("projects", "configs", "requirements"):
+    for name in ("projects", "configs", "checkpoints", "requirements"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
     for name in ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
@@ -29,6 +29,8 @@ def install(what, tmp_path):
     place = dict(env={"PYTHONPATH": str(tmp_path / "site")}, cwd=tmp_path)
     found = python("from aerodet.spec.config import find_config; print(find_config('ptcdet_s_visdrone'))", **place)
     assert found.startswith(str(tmp_path / "site"))
+    code = "from aerodet.weights.shipped import find_weights; print(find_weights('aerodet_n_visdrone'))"
+    assert python(code, **place).strip() == str(tmp_path / "site/aerodet/checkpoints/aerodet_n_visdrone.pth")
     return tmp_path / "site/bin/aerodet", place
 
 

@@ -59,6 +59,15 @@ def test_it_scores_the_same_without_torch_or_openmmlab(exported, trained, scenes
     assert [json.loads(file.read_text()) for file in files] == [pytest.approx(expected, abs=1e-3)] * 2
 
 
+def test_merged_classes_are_in_the_graph(trained, scenes, tmp_path):
+    assert cli("export", trained, "--format", "onnx", "--out", tmp_path / "a.onnx", "--merge", "v=truck,car") == 0
+    images = np.random.default_rng(0).integers(0, 255, (2, 64, 96, 3), np.uint8)
+    merged = load_runtime(tmp_path / "a.onnx")
+    for (_, scores), (_, joined) in zip(load_runtime(trained)(images, -1), merged(images, -1), strict=True):
+        np.testing.assert_allclose(joined, np.column_stack([scores[:, 1:].max(1), scores[:, 0]]), atol=1e-3)
+    assert merged.info.classes == ["v", "pedestrian"]
+
+
 def test_cpdd_exports_in_standard_operators(scenes, tmp_path):
     train("cpdd_n_demo", tmp_path, data_root=scenes, epochs=2, **TINY)
     checkpoint = read_checkpoint(tmp_path / "last.pth")

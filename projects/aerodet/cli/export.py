@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from aerodet.cli.common import add_merge_argument, merge_option
 from aerodet.errors import AerodetError
 from aerodet.outputs import Job, add_overwrite_argument, claim_files, writing
 
@@ -14,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, required=True, metavar="PATH", help="NAME.onnx; for OpenVINO, NAME.xml or a folder"
     )
     add_overwrite_argument(parser)
+    add_merge_argument(parser)
     parser.add_argument("--int8", action="store_true", help="quantise, calibrating and checking on --data")
     parser.add_argument("--data", type=Path, metavar="ROOT")
     parser.add_argument("--data-format", help="which labels to read, if the folder holds several kinds")
@@ -40,5 +42,7 @@ def run(args: argparse.Namespace) -> None:
     with claim_files(targets, Job.of("export", args)), writing(*targets):
         from aerodet.inference.export import export
 
-        report = export(args.checkpoint, args.format, args.out, args.data, args.config, args.data_format)
+        report = export(
+            args.checkpoint, args.format, args.out, args.data, args.config, args.data_format, merge_option(args)
+        )
     print(report)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from aerodet.models.heads.sparse_head import _truths
+from aerodet.models.heads.sparse_head import batch_truths
 
 MAX_PIXELS = 10 * 640 * 640  # of training samples that are looked at
 FIRING_SCORE = 0.2
@@ -33,7 +33,7 @@ def _sample_points(model: Any, batches: Iterable, old: Sequence[tuple[Tensor, Te
         data = model.data_preprocessor(batch, True)
         head.head_module(model.extract_feat(data["inputs"]))
         samples = data["data_samples"]
-        truths = _truths(
+        truths = batch_truths(
             samples["bboxes_labels"] if isinstance(samples, dict) else [s.gt_instances for s in samples]
         )
         for level, (layer, stride) in enumerate(zip(outputs, head.featmap_strides)):

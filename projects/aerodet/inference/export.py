@@ -22,19 +22,21 @@ from aerodet.extras import require
 from aerodet.inference.checkpoint_runtime import load_checkpoint
 from aerodet.inference.evaluate import detect_split, read_test_split
 from aerodet.inference.loading import load_runtime
+from aerodet.inference.merged import merged_runtime
 from aerodet.inference.onnx_graph import FLOAT_PREFIX, onnx_graph
 from aerodet.inference.predictor import Predictor
 from aerodet.inference.runtimes import Runtime
-from aerodet.inference.torch_runtime import TorchRuntime, own_prediction, own_preprocessing
+from aerodet.inference.torch_runtime import own_prediction, own_preprocessing
 from aerodet.media.images import network_input
 from aerodet.media.pixels import PixelRules
+from aerodet.spec.merge import Merge
 from aerodet.spec.model import METADATA_KEY
 
 BOX_TOLERANCE, SCORE_TOLERANCE, INT8_AP50_TOLERANCE = 0.05, 1e-3, 0.01
 CALIBRATION_IMAGES, CHECK_IMAGES = 100, 200
 
 
-def _check_outputs(reference: TorchRuntime, exported: Runtime) -> str:
+def _check_outputs(reference: Runtime, exported: Runtime) -> str:
     """A wrong graph moves many points. A barely trained network blows rounding errors up at a few."""
     rng, differences = np.random.default_rng(0), []
     for count, width, height in ((1, 320, 192), (2, 160, 224)):
@@ -97,6 +99,26 @@ def _quantise(model: Any, images: list[np.ndarray], wrap: Callable[[np.ndarray],
         )
 
 
+def _with_merged_scores(graph: bytes, groups: list[list[int]]) -> bytes:
+    """The graph with an output for each of `groups`, which is the best score of the classes in it."""
+    onnx = require("onnx", "onnx")
+    model, width = onnx.load_from_string(graph), max(map(len, groups))
+    for node in model.graph.node:
+        for names in (node.input, node.output):
+            names[:] = ["unmerged_scores" if name == "scores" else name for name in names]
+    constants = dict(merge_members=[np.resize(members, width) for members in groups], merge_axes=[3])
+    for name, values in constants.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(values, np.int64), name))
+    node = onnx.helper.make_node
+    gather = node(
+        "Gather", ["unmerged_scores", "merge_members"], ["member_scores"], f"{FLOAT_PREFIX}members", axis=2
+    )
+    best = node("ReduceMax", ["member_scores", "merge_axes"], ["scores"], f"{FLOAT_PREFIX}merge", keepdims=0)
+    model.graph.node.extend([gather, best])
+    model.graph.output[1].type.tensor_type.shape.dim[2].dim_value = len(groups)
+    return model.SerializeToString()
+
+
 def _save_onnx(graph: bytes, metadata: str, images: list[np.ndarray], path: Path) -> None:
     onnx = require("onnx", "onnx")
     model = onnx.load_from_string(graph)
@@ -124,8 +146,14 @@ def export(
     int8_data: Path | None = None,
     config: str | None = None,
     data_format: str | None = None,
+    merge: Merge | None = None,
 ) -> str:
-    """Returns what the check found. INT8 calibrates on the training images of `int8_data`."""
+    """Save `checkpoint` at `out`, as "onnx" or "openvino", and return what the check against PyTorch found.
+
+    Args:
+        int8_data: Quantise, calibrating on the training images of this folder, whose labels are of `data_format`.
+        config, merge: As `open_model` takes them.
+    """
     library, suffix, save = _FORMATS[format]
     if format == "openvino" and not out.suffix:
         out = out / "model.xml"
@@ -135,20 +163,28 @@ def export(
         require(module, format)
     if int8_data:
         require("nncf", "int8")
-    reference, images = load_checkpoint(checkpoint, config, "cpu"), []
-    if own := own_prediction(reference.model):
+    network, images = load_checkpoint(checkpoint, config, "cpu"), []
+    if own := own_prediction(network.model):
         raise AerodetError(
             f"{checkpoint}: cannot be exported, because {own} makes its detections. An export holds the points of "
             "a YOLOv8 head, which plain NMS follows."
         )
-    if own := own_preprocessing(reference.model):
+    if own := own_preprocessing(network.model):
         raise AerodetError(f"{checkpoint}: cannot be exported, because {own} prepares its images")
+    merged = merged_runtime(network, merge) if merge else None
+    reference: Runtime = merged or network
     if int8_data:
         split, protocols = read_test_split(reference.info, int8_data, None, data_format)
         images = _calibration_images(reference, int8_data, data_format)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export.") as scratch:
-        save(onnx_graph(reference.model), reference.info.to_json(), images, Path(scratch, out.name))
+        graph = onnx_graph(network.model)
+        save(
+            _with_merged_scores(graph, merged.groups) if merged else graph,
+            reference.info.to_json(),
+            images,
+            Path(scratch, out.name),
+        )
         exported = load_runtime(Path(scratch, out.name), device="cpu")
         if int8_data:
             found = _check_accuracy(reference, exported, _spread(split, CHECK_IMAGES), protocols[0])

@@ -12,6 +12,7 @@ from aerodet.spec.config import Draft, read_config_or_module
 from aerodet.spec.merge import Merge
 from aerodet.spec.model import ModelSpec
 from aerodet.spec.trained import meta_of, trained_config
+from aerodet.weights.shipped import find_weights
 
 
 def is_exported(model: str | Path) -> bool:
@@ -56,7 +57,7 @@ def open_model(
         with_data: Fit its config to the data that is to be scored.
         merge: New classes, each with the model's own that it joins.
     """
-    path, named = Path(model).expanduser(), read_config_or_module(config) if config else None
+    path, named = find_weights(model), read_config_or_module(config) if config else None
     if is_exported(path):
         opened = _open_export(path, named, options or {}, with_data, device, half)
     elif find_spec("torch") is None:

@@ -28,15 +28,22 @@ class MergedRuntime:
         return [(boxes, self._joined(scores)) for boxes, scores in self.runtime(images, conf)]
 
 
+def _merged_info(info: ModelSpec, merge: Merge) -> ModelSpec:
+    """Labels that the model is scored on may have the old names or the new."""
+    renamed = new_names(info.classes, merge)
+    rename = renamed | {label: renamed.get(name, name) for label, name in info.source.get("rename", {}).items()}
+    return replace(info, classes=list(class_groups(info.classes, merge)), source=info.source | dict(rename=rename))
+
+
+def merged_runtime(runtime: Runtime, merge: Merge) -> MergedRuntime:
+    """Return `runtime` with the classes after `merge`."""
+    groups = class_groups(runtime.info.classes, merge)
+    return MergedRuntime(runtime, _merged_info(runtime.info, merge), list(groups.values()))
+
+
 def with_merged_classes(model: TrainedModel, merge: Merge) -> TrainedModel:
-    """Return `model` with the classes after `merge`. Labels that it is scored on may have the old or new names."""
-    groups, renamed = class_groups(model.info.classes, merge), new_names(model.info.classes, merge)
-    cfg = copy.deepcopy(model.cfg)
-    earlier = model.info.source.get("rename", {})
-    rename = renamed | {label: renamed.get(name, name) for label, name in earlier.items()}
+    """Return the description `model` with the classes after `merge`."""
+    cfg, info = copy.deepcopy(model.cfg), _merged_info(model.info, merge)
     for dataset in aerial_datasets(cfg, "test_dataloader"):
-        dataset.update(metainfo=dict(classes=tuple(groups)), rename=rename)
-    info = replace(model.info, classes=list(groups), source=model.info.source | dict(rename=rename))
-    return replace(
-        model, cfg=cfg, info=info, load=lambda: MergedRuntime(model.load(), info, list(groups.values()))
-    )
+        dataset.update(metainfo=dict(classes=tuple(info.classes)), rename=info.source["rename"])
+    return replace(model, cfg=cfg, info=info, load=lambda: merged_runtime(model.load(), merge))

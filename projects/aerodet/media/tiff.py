@@ -4,6 +4,7 @@ GDAL would also follow URLs, virtual rasters, and overview and mask files, any o
 hosts. This module imports rasterio only once a TIFF is opened.
 """
 
+import os
 import struct
 import threading
 import warnings
@@ -75,7 +76,7 @@ def open_tiff(path: Path) -> Iterator[Any]:
             raise AerodetError("is not a TIFF")
     with ExitStack() as stack:
         name = str(path.resolve())  # GDAL takes a relative name such as `zip:a.tif` for an instruction
-        if not name.isprintable():  # rasterio cannot pass on a name that is not UTF-8
+        if not name.isprintable() and os.name == "posix":  # rasterio cannot pass on a name that is not UTF-8
             name = f"/dev/fd/{stack.enter_context(path.open('rb')).fileno()}"
         with _WARNING_FILTERS, warnings.catch_warnings():
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)

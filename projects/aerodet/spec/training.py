@@ -15,6 +15,7 @@ from aerodet.spec.training_scale import fitting_scale
 from aerodet.trees import leaves, lookup
 from aerodet.weights.checkpoint import read_checkpoint
 from aerodet.weights.meta import Meta
+from aerodet.weights.shipped import find_weights
 
 
 @dataclass
@@ -47,7 +48,7 @@ class TrainingSpec:
 
 def _starting_meta(cfg: dict) -> Meta:
     source = cfg.get("load_from") or cfg.get("weights")
-    if not source or not Path(source).expanduser().is_file():
+    if not source or not find_weights(source).is_file():
         return Meta()
     return Meta.of(read_checkpoint(source), source)
 

@@ -13,6 +13,7 @@ from aerodet.errors import AerodetError
 from aerodet.files import atomic_write
 from aerodet.weights import ultralytics_file
 from aerodet.weights.meta import FORMAT_VERSION
+from aerodet.weights.shipped import find_weights
 
 
 def plain(value: Any) -> Any:
@@ -37,7 +38,7 @@ def write_checkpoint(path: Path, checkpoint: dict) -> None:
 
 def read_checkpoint(path: str | Path) -> dict:
     """One of ours, MMEngine's or Ultralytics', or a bare state dict, as a dict with `state_dict` and `meta`."""
-    content = safe_load(Path(path).expanduser())
+    content = safe_load(find_weights(path))
     if ultralytics_file.is_ultralytics(content):
         content = ultralytics_file.convert(content, Path(path))
     checkpoint = content if isinstance(content, dict) and "state_dict" in content else {"state_dict": content}

@@ -26,8 +26,8 @@ from aerodet.ops.grid import Grid, grid_of
 from aerodet.ops.nms import Selection, into_image
 
 
-def _truths(given: Tensor | Sequence[InstanceData]) -> BatchTruths:
-    """From each image's instances, or from `yolov5_collate`'s rows of image, label and box."""
+def batch_truths(given: Tensor | Sequence[InstanceData]) -> BatchTruths:
+    """Return the truths in each image's instances, or in `yolov5_collate`'s rows of image, label and box."""
     if isinstance(given, Tensor):
         return BatchTruths(given[:, 0].long(), given[:, 1].long(), given[:, 2:].float())
     return BatchTruths(
@@ -96,9 +96,9 @@ class SparseYOLOv8Head(YOLOv8Head, CompilableHead):
         if not self._trains_on_branches():
             return super().loss(x, batch_data_samples)
         if isinstance(batch_data_samples, dict):
-            truths = _truths(batch_data_samples["bboxes_labels"])
+            truths = batch_truths(batch_data_samples["bboxes_labels"])
         else:
-            truths = _truths([sample.gt_instances for sample in batch_data_samples])
+            truths = batch_truths([sample.gt_instances for sample in batch_data_samples])
         logits, sides = self.logits(x)
         with torch.autocast(logits.device.type, enabled=False):
             return self._loss(logits, sides, self._grid(x), truths)
@@ -129,7 +129,7 @@ class SparseYOLOv8Head(YOLOv8Head, CompilableHead):
         sides = torch.cat([level.reshape(len(logits), -1, width) for level in bbox_dist_preds], dim=1)
         with torch.autocast(logits.device.type, enabled=False):
             return self._loss(
-                logits, sides.float(), self._grid(cls_scores), _truths(batch_gt_instances), distances
+                logits, sides.float(), self._grid(cls_scores), batch_truths(batch_gt_instances), distances
             )
 
     def _loss(
