@@ -50,6 +50,13 @@ def in_this_process(runs, jobs):
         yield run
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _without_plots():
+    """Drawing takes longer than these runs' training, and other tests look at the plots."""
+    with patch("aerodet.evaluation.plots.save_plots"), patch("aerodet.analysis.sweep.report.save_curves"):
+        yield
+
+
 def sweep(*args):
     with patch("aerodet.analysis.sweep.run.on_this_machine", in_this_process):
         return cli(*args)
@@ -99,7 +106,6 @@ def test_a_failed_row_stops_no_other_and_the_report_holds_the_runs(swept):
     assert "NoSuchBackbone" in (out / "report.md").read_text().partition("## Failed")[2]
     curves = RunFolder.of(out, "plain", 0).result()["curves"]
     assert [epoch for epoch, _ in curves["AP50"]] == [4, 8, 12] and len(curves["loss"]) == 12
-    assert (out / "curves_AP50.png").stat().st_size and (out / "curves_AP50.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_the_report_says_what_was_run(swept):

@@ -16,7 +16,7 @@ from helpers import run, write
 needs_latex = pytest.mark.skipif(
     not shutil.which("pdflatex"), reason="needs pdflatex (Debian: texlive-latex-base)"
 )
-ODD = "[x] 50% & $a_b^c$ #1 {~} \\input{x} α≥é 行人"
+ODD = "[x] 50% & $a_b^c$ #1 {~} \\input{x} α≥é \ue123"  # no font has the last character
 CLASSES = [ODD, *(f"class {number}" for number in range(11))]
 
 
@@ -77,6 +77,12 @@ def test_the_tables_have_ticks_the_best_in_bold_and_the_papers_figures_apart(wri
     assert float(both["AP50_low"]) == pytest.approx(0.0773, abs=1e-4) and both["data"] == "Harbour_1"
     assert "Starting weights: start.pth for Base, " in text and "; none (from scratch) for + Both" in text
     assert not any("someone" in path.read_text("utf-8") for path in written.glob("report.*"))
+
+
+def test_the_curves_are_saved_as_png_and_as_pdf_with_fonts_that_publishers_take(written):
+    assert (written / "curves_AP50.png").read_bytes().startswith(b"\x89PNG")
+    pdf = (written / "curves_AP50.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf and b"/Type3" not in pdf
 
 
 def test_the_report_says_what_an_interval_cannot_cover(tmp_path):

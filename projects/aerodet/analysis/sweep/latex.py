@@ -75,7 +75,7 @@ def _float(caption: str, head: Sequence[str], rows: Sequence[Sequence[str]]) -> 
     heading, *lines = (" & ".join(map(_cell, row)) + r" \\" for row in [head, *rows])
     return "\n".join(
         [
-            r"\begin{table*}[!ht]",
+            r"\begin{table*}[htbp]",
             r"\centering",
             rf"\caption{{{latex_text(caption)}}}",
             r"\smallskip\small",
@@ -91,7 +91,7 @@ def _float(caption: str, head: Sequence[str], rows: Sequence[Sequence[str]]) -> 
 def _figure(file: str, caption: str) -> str:
     picture = rf"\includegraphics[width=0.8\linewidth]{{{file}}}\caption{{{latex_text(caption)}}}"
     return (
-        rf"\aerodetalone{{\IfFileExists{{{file}}}{{\begin{{figure}}[!ht]\centering{picture}\end{{figure}}}}{{}}}}"
+        rf"\aerodetalone{{\IfFileExists{{{file}}}{{\begin{{figure}}[htbp]\centering{picture}\end{{figure}}}}{{}}}}"
     )
 
 

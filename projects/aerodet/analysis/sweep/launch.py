@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from aerodet.analysis.sweep.store import RunFolder
 from aerodet.errors import AerodetError
 from aerodet.extras import require
@@ -34,6 +32,8 @@ def _start(run: RunFolder, *flags: str, env: dict[str, str]) -> subprocess.Popen
 
 
 def on_this_machine(runs: Sequence[RunFolder], jobs: int | None) -> Iterator[RunFolder]:
+    import torch  # not at the top: a Slurm job imports this module only to start a run
+
     count = torch.cuda.device_count()
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
     free, waiting = slots(jobs, gpus, torch.get_num_threads()), list(runs)
