@@ -53,12 +53,11 @@ def _bare_patches(records, side):
 def mostly_empty(records, width, height, frames, side=512):
     """Open ground, with that many of the fullest frames set into it along a diagonal.
 
-    The ground is the plainest third of some patches on which nothing is labelled. Each is mirrored along one row.
+    The ground is the plainest daylight patch on which nothing is labelled, mirrored over the whole image.
     """
     bare = _bare_patches([records[place] for place in evenly_spread(len(records), 48)], side)
-    patches = sorted(bare, key=lambda patch: patch.std(axis=(0, 1)).sum())
-    plain = itertools.islice(itertools.cycle(patches[: len(patches) // 3]), height // side)
-    image = np.vstack([np.pad(patch, ((0, 0), (0, width - side), (0, 0)), "symmetric") for patch in plain])
+    plainest = min((patch for patch in bare if patch.mean() > 80), key=lambda patch: patch.std(axis=(0, 1)).sum())
+    image = np.pad(plainest, ((0, height - side), (0, width - side), (0, 0)), "symmetric")
     fullest = sorted(records, key=lambda record: -len(record.boxes))[:frames]
     for place, record in enumerate(fullest):
         frame = read_record_image(record)

@@ -167,6 +167,7 @@ def test_a_raster_gives_the_boxes_of_its_array(tmp_path, given):
     image, boxes = scene(3000, 1700, 30, 170)
     write_tiff(tmp_path / "a.tif", image)
     predictor = Predictor(SquareFinder(), RULES, **given)
+    predictor.runtime.pixels_per_batch *= 4  # as on a GPU, for which tiles are read ahead
     with Raster(tmp_path / "a.tif") as raster:
         (plan, found), (array_plan, in_array) = predictor.run([raster, image])
     assert plan == array_plan and np.array_equal(found.boxes, in_array.boxes)

@@ -17,8 +17,8 @@ from aerodet.inference.plan import Plan
 from aerodet.inference.predictor import Predictor
 from aerodet.inference.streams import batched, read_ahead
 from aerodet.inference.views import Image, size_of
+from aerodet.media.inputs import LARGE_PIXELS, is_tiff_file
 from aerodet.media.rasters import Raster
-from aerodet.media.tiff import is_tiff
 from aerodet.spec.model import ModelSpec
 from aerodet.spec.run_data import testing_data
 from aerodet.spec.trained import meta_of, trained_config
@@ -44,14 +44,11 @@ class SplitRun(NamedTuple):
 
 def _open(record: Record) -> Image:
     """A large TIFF is read by window, as `aerodet detect` reads it. The caller closes it."""
-    if record.width * record.height > 25_000_000 and not record.window and record.path.is_file():
-        with record.path.open("rb") as file:
-            by_window = is_tiff(file)
-        if by_window:
-            raster = Raster(record.path, record.pixel_rules)
-            if size_of(raster) == (record.width, record.height):
-                return raster
-            raster.close()
+    if record.width * record.height > LARGE_PIXELS and not record.window and is_tiff_file(record.path):
+        raster = Raster(record.path, record.pixel_rules)
+        if size_of(raster) == (record.width, record.height):
+            return raster
+        raster.close()
     return read_record_image(record)  # which also reports a missing file, and labels for another size
 
 

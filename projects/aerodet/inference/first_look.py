@@ -18,7 +18,7 @@ _SHRINK = 3  # without overlaps, that costs a fourteenth of what the tiles cost
 _TRACE = 0.05  # the score that counts as a trace of an object
 _STRIP = (1920, 224)  # in the network's pixels. Low strips suit a TIFF that is stored row by row.
 _CELL = 32  # of the marks, in the pixels of a scaled tile
-_MIN_BOXES, _MIN_TRACED_SHARE = 20, 0.7
+_MIN_BOXES, _MIN_TRACED_SHARE = 20, 0.8
 
 
 @dataclass

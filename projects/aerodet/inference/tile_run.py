@@ -5,12 +5,13 @@ import numpy as np
 from aerodet.inference import first_look
 from aerodet.inference.network import Network
 from aerodet.inference.plan import Plan
+from aerodet.inference.runtimes import CPU_PIXELS
 from aerodet.inference.scale import ORDINARY_SIDE
 from aerodet.inference.streams import batched, read_ahead
 from aerodet.inference.tiles import merge, windows
 from aerodet.inference.views import Image, read_view, scaled_side, size_of
 from aerodet.media.images import SIZE_DIVISOR
-from aerodet.media.rasters import Raster, Window
+from aerodet.media.rasters import Window
 from aerodet.ops.nms import Found
 
 
@@ -29,7 +30,8 @@ class _Tiles:
         size = max(scaled_side(self.tiles[0], self.zoom), SIZE_DIVISOR)
         at_once = max(self.network.runtime.pixels_per_batch // size**2, 1)
         groups = batched(filter(None, (read_view(self.image, tile, size) for tile in chosen)), at_once)
-        for group in read_ahead(groups) if isinstance(self.image, Raster) else groups:
+        # Only a GPU leaves the cores free to read ahead.
+        for group in read_ahead(groups) if self.network.runtime.pixels_per_batch > CPU_PIXELS else groups:
             self.seen.update(zip([view.window for view in group], self.network.on_views(group)))
 
     def run_promising(self) -> None:

@@ -13,7 +13,7 @@ from aerodet.ops.nms import Found
 Image = np.ndarray | Raster
 
 # Up to this, a raster's window is read as it is and scaled as an array's would be, so both give the same boxes.
-_MAX_PIXELS_READ_WHOLE = 1 << 25
+_MAX_PIXELS_READ_WHOLE = 1 << 23
 
 
 def size_of(image: Image) -> tuple[int, int]:

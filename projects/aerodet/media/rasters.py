@@ -6,7 +6,7 @@ A window is left, top, right and bottom, in whole pixels of the upright image.
 import itertools
 import math
 import threading
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +24,8 @@ Window = tuple[int, int, int, int]
 MAX_PIXELS = 10**9  # in one array
 MAX_RASTER_SIDE = 10**6
 _MAX_BLOCK_BYTES = 1 << 30
-_CHUNK_WIDTH, _CHUNK_HEIGHT = 8192, 512
+_TILED_CACHE_BYTES = 64 << 20
+_CHUNK_WIDTH, _CHUNK_HEIGHT = 4096, 512
 _MAX_REDUCTION_AT_ONCE = 256
 _MAX_SCANNED_PIXELS = 1 << 26
 _SPOTS_PER_SIDE, _SPOT_SIDE, _MIN_SPOTS_WITH_DATA = 16, 32, 16
@@ -176,12 +177,19 @@ class Raster:
             bits = self._dataset.get_tag_item("NBITS", "IMAGE_STRUCTURE", bidx=1)
         return (0.0, 2.0 ** int(bits) - 1) if bits else None
 
+    def _fitting_cache(self) -> AbstractContextManager:
+        """Only a striped file needs GDAL's cache to hold a whole row of windows."""
+        import rasterio
+
+        is_striped = self._dataset.block_shapes[0][1] >= self._dataset.width
+        return nullcontext() if is_striped else rasterio.Env(GDAL_CACHEMAX=_TILED_CACHE_BYTES)
+
     def _values(self, window: Window, overview: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The (H, W, bands) values of a stored window, blue first; its missing pixels; and its valid ones."""
         left, top, right, bottom = window
         shape = (math.ceil((bottom - top) / overview), math.ceil((right - left) / overview))
         where = {"window": ((top, bottom), (left, right)), "out_shape": shape}
-        with self._lock, gdal_access(self.path):
+        with self._lock, gdal_access(self.path), self._fitting_cache():
             values = np.moveaxis(self._dataset.read(self.bands[::-1], **where), 0, -1)
             missing = missing_pixels(values, self._dataset.nodata)
             valid = ~missing
