@@ -151,7 +151,7 @@ class AerodetRunner(Runner):
             spec = self.spec
             if spec is None:
                 draft = Draft(Path(self.cfg.filename).stem, self.cfg.to_dict())
-                spec = self.spec = decided_once(lambda: describe_training(draft, {}, self.work_dir))
+                spec = self.spec = decided_once(lambda: describe_training(draft, {}, self.work_dir, fit=False))
                 stack.enter_context(claim(spec, Path(self.work_dir)))
                 self._resume, self._load_from = spec.cfg["resume"], spec.cfg.get("load_from")
                 self.use_data(spec.data)

@@ -53,15 +53,14 @@ def _starting_meta(cfg: dict) -> Meta:
     return Meta.of(read_checkpoint(source), source)
 
 
-def _new_run(draft: Draft, options: dict[str, Any]) -> tuple[Completed, RunData, Meta]:
-    """What the user has left open is fitted to the data and to the starting weights."""
+def new_run_config(draft: Draft, options: dict[str, Any]) -> Completed:
+    """Return the complete config of a new run, with what the user left open fitted to its data and weights."""
     done = complete(draft, [options], "train")
     given = dict(leaves(draft.row | options))
-    refuse_idle_options(done.cfg, given, draft.name)
-    start = _starting_meta(done.cfg)
+    _refuse_idle_options(done.cfg, given, draft.name)
     fitted: list[tuple[dict[str, Any], str] | None] = []
     allowed = not is_stock(done.cfg) and done.cfg.get("fine_tuning", {}) not in (None, False)
-    if allowed and start.format_version and done.cfg.get("weights"):
+    if allowed and done.cfg.get("weights") and _starting_meta(done.cfg).format_version:
         fitted.append(fine_tuning_options(done.cfg, given))
     elif "fine_tuning.lr_factor" in given:
         raise AerodetError(f"{draft.name}: fine_tuning has no effect unless --weights names a model of aerodet's")
@@ -70,11 +69,10 @@ def _new_run(draft: Draft, options: dict[str, Any]) -> tuple[Completed, RunData,
     for changes, note in filter(None, fitted):
         changes = {key: value for key, value in changes.items() if key not in given}
         done = Completed(complete(Draft(draft.name, done.cfg), [changes]).cfg, [*done.notes, note])
-    done.cfg["resume"] = False
-    return done, training_data(done.cfg, start.history), start
+    return done
 
 
-def refuse_idle_options(cfg: dict, options: dict[str, Any], name: str) -> None:
+def _refuse_idle_options(cfg: dict, options: dict[str, Any], name: str) -> None:
     """Refuse real keys among `options` that another value of the complete config `name` leaves without effect."""
     scheduler = scheduler_of(cfg)
     for key, _ in leaves(options):
@@ -87,13 +85,18 @@ def refuse_idle_options(cfg: dict, options: dict[str, Any], name: str) -> None:
 
 
 def describe_training(
-    draft: Draft, options: dict[str, Any], work_dir: str | Path | None = None, resume: bool | str | Path = False
+    draft: Draft,
+    options: dict[str, Any],
+    work_dir: str | Path | None = None,
+    resume: bool | str | Path = False,
+    fit: bool = True,
 ) -> TrainingSpec:
     """Decide a run from its config, options and data.
 
     Args:
         work_dir: The run's folder; by default the config's, or one in `work_dirs`.
         resume: A checkpoint to go on from, or True for the latest of this config and data.
+        fit: Fit the scale to the data, and the recipe to the starting weights.
     """
     asked = draft.merged | options
     chosen = work_dir or asked.get("work_dir")
@@ -112,12 +115,15 @@ def describe_training(
     if checkpoint:
         meta = Meta.of(read_checkpoint(checkpoint), checkpoint)
         done = resumed_config(meta, checkpoint, draft, options)
-        refuse_idle_options(done.cfg, options, draft.name)
+        _refuse_idle_options(done.cfg, options, draft.name)
         done.cfg.update(resume=True, load_from=str(checkpoint))
         data = training_data(done.cfg, meta.history, meta.config_data)
         folder = folder or checkpoint.parent
     else:
-        done, data, meta = _new_run(draft, options)
+        done = new_run_config(draft, options) if fit else complete(draft, [options], "train")
+        done.cfg["resume"] = False
+        meta = _starting_meta(done.cfg)
+        data = training_data(done.cfg, meta.history)
     return TrainingSpec(
         draft.name, done.cfg, draft.path, draft.merged, data, folder, notes + done.notes + data.notes, meta.terms
     )

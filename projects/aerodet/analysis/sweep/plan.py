@@ -17,10 +17,10 @@ from aerodet.datasets.layout import reading_once
 from aerodet.datasets.records import Split
 from aerodet.datasets.source import Source
 from aerodet.errors import AerodetError
-from aerodet.spec.config import ROW_NAME, Draft, complete, find_config, read_config
+from aerodet.spec.config import ROW_NAME, Draft, find_config, read_config
 from aerodet.spec.sections import aerial_datasets
 from aerodet.spec.settings import comes_in_scales
-from aerodet.spec.training import refuse_idle_options
+from aerodet.spec.training import new_run_config
 from aerodet.trees import listed, lookup, type_of, walk
 
 MAX_RUNS = 10_000
@@ -67,8 +67,7 @@ def _complete(draft: Draft, options: dict[str, Any]) -> dict:
     """A study's scale passes by the rivals that come in one size."""
     if not comes_in_scales(draft.merged):
         options = options | dict(model_scale=None)
-    cfg = complete(draft, [options], "train").cfg
-    refuse_idle_options(cfg, draft.row, draft.name)
+    cfg = new_run_config(draft, options).cfg
     cfg.pop("report", None)  # which is no part of a run
     return cfg
 
