@@ -50,13 +50,13 @@ def _bare_patches(records, side):
                 break
 
 
-def mostly_empty(records, width, height, frames, side=512):
+def mostly_empty(records, width, height, frames, side=256):
     """Open ground, with that many of the fullest frames set into it along a diagonal.
 
     The ground is the plainest daylight patch on which nothing is labelled, mirrored over the whole image.
     """
     bare = _bare_patches([records[place] for place in evenly_spread(len(records), 48)], side)
-    plainest = min((patch for patch in bare if patch.mean() > 80), key=lambda patch: patch.std(axis=(0, 1)).sum())
+    plainest = min((patch for patch in bare if patch.mean() > 80), key=lambda patch: np.ptp(patch.mean(2)))
     image = np.pad(plainest, ((0, height - side), (0, width - side), (0, 0)), "symmetric")
     fullest = sorted(records, key=lambda record: -len(record.boxes))[:frames]
     for place, record in enumerate(fullest):

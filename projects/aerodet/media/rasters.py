@@ -6,7 +6,7 @@ A window is left, top, right and bottom, in whole pixels of the upright image.
 import itertools
 import math
 import threading
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ Window = tuple[int, int, int, int]
 MAX_PIXELS = 10**9  # in one array
 MAX_RASTER_SIDE = 10**6
 _MAX_BLOCK_BYTES = 1 << 30
-_TILED_CACHE_BYTES = 64 << 20
+_MIN_CACHE_BYTES, _MAX_CACHE_BYTES = 64 << 20, 320 << 20
 _CHUNK_WIDTH, _CHUNK_HEIGHT = 4096, 512
 _MAX_REDUCTION_AT_ONCE = 256
 _MAX_SCANNED_PIXELS = 1 << 26
@@ -177,19 +177,33 @@ class Raster:
             bits = self._dataset.get_tag_item("NBITS", "IMAGE_STRUCTURE", bidx=1)
         return (0.0, 2.0 ** int(bits) - 1) if bits else None
 
-    def _fitting_cache(self) -> AbstractContextManager:
-        """Only a striped file needs GDAL's cache to hold a whole row of windows."""
+    def _cache_for(self, rows: int) -> AbstractContextManager:
+        """Sizes GDAL's cache for a window of that many `rows`.
+
+        A striped file is decoded across its whole width, so the cache keeps those rows for the next window along.
+        If they cannot fit, it keeps one row of chunks.
+        """
         import rasterio
 
-        is_striped = self._dataset.block_shapes[0][1] >= self._dataset.width
-        return nullcontext() if is_striped else rasterio.Env(GDAL_CACHEMAX=_TILED_CACHE_BYTES)
+        dataset, wanted = self._dataset, 0
+        block_height, block_width = dataset.block_shapes[0]
+        if block_width >= dataset.width:
+            row_bytes = round(1.1 * dataset.width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize)
+            fits = (rows + 2 * block_height) * row_bytes <= _MAX_CACHE_BYTES
+            wanted = ((rows if fits else _CHUNK_HEIGHT) + 2 * block_height) * row_bytes
+        return rasterio.Env(GDAL_CACHEMAX=min(max(wanted, _MIN_CACHE_BYTES), _MAX_CACHE_BYTES))
 
-    def _values(self, window: Window, overview: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The (H, W, bands) values of a stored window, blue first; its missing pixels; and its valid ones."""
+    def _values(
+        self, window: Window, overview: int = 1, rows: int = 0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The (H, W, bands) values of a stored window, blue first; its missing pixels; and its valid ones.
+
+        `rows` is the height of the larger window that it is a chunk of, if any.
+        """
         left, top, right, bottom = window
         shape = (math.ceil((bottom - top) / overview), math.ceil((right - left) / overview))
         where = {"window": ((top, bottom), (left, right)), "out_shape": shape}
-        with self._lock, gdal_access(self.path), self._fitting_cache():
+        with self._lock, gdal_access(self.path), self._cache_for(rows or bottom - top):
             values = np.moveaxis(self._dataset.read(self.bands[::-1], **where), 0, -1)
             missing = missing_pixels(values, self._dataset.nodata)
             valid = ~missing
@@ -226,10 +240,10 @@ class Raster:
         ]
         return np.concatenate(parts)
 
-    def _chunk(self, window: Window, overview: int) -> Patch:
+    def _chunk(self, window: Window, overview: int, rows: int) -> Patch:
         x1, y1 = self._orientation.stored_point(*window[:2], self.width, self.height)
         x2, y2 = self._orientation.stored_point(*window[2:], self.width, self.height)
-        values, missing, valid = self._values((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), overview)
+        values, missing, valid = self._values((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), overview, rows)
         if self._palette is not None:
             image = self._palette.take(values[..., 0], axis=0, mode="clip")
         else:
@@ -272,6 +286,6 @@ class Raster:
         image, valid = np.empty((height, width, 3), np.uint8), np.empty((height, width), bool)
         for (rows, y1, y2), (columns, x1, x2) in chunks:
             part_size = (columns.stop - columns.start, rows.stop - rows.start)
-            part = _resized(self._chunk((x1, y1, x2, y2), overview), part_size)
+            part = _resized(self._chunk((x1, y1, x2, y2), overview, bottom - top), part_size)
             image[rows, columns], valid[rows, columns] = part
         return _resized(Patch(image, valid), size)
