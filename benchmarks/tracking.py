@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 import flights
 import harness
@@ -14,7 +15,14 @@ from aerodet.datasets.records import evenly_spread
 from aerodet.datasets.splits import read_split
 from aerodet.media.video import read_video
 
-CONTENDERS = ["aerodet", "aerodet every frame", "ultralytics", "ultralytics BoT-SORT", "trackers BoT-SORT"]
+CONTENDERS = [
+    "aerodet",
+    "aerodet every frame",
+    "ultralytics",
+    "ultralytics lowered",
+    "ultralytics BoT-SORT",
+    "trackers BoT-SORT",
+]
 
 
 def _fail(error):
@@ -47,6 +55,16 @@ def _ultralytics(detector, out, model, **options):
         return [(each.xyxy, each.id) if each.is_track else (np.empty((0, 4)), np.empty(0)) for each in boxes]
 
     return track
+
+
+def _lowered_thresholds(conf, out):
+    """Ultralytics' default tracker starts a track only at a high score, which few small objects reach."""
+    from ultralytics.utils import DEFAULT_CFG, ROOT
+
+    settings = yaml.safe_load((ROOT / "cfg/trackers" / DEFAULT_CFG.tracker).read_text())
+    settings |= dict(track_high_thresh=conf, new_track_thresh=conf, track_low_thresh=0.1)
+    (out / "lowered.yaml").write_text(yaml.safe_dump(settings))
+    return str(out / "lowered.yaml")
 
 
 def _trackers(detector):
@@ -102,9 +120,12 @@ def contend(args, out):
         track = _aerodet(detector, out, "every frame" in args.contender)
     elif args.contender == "trackers BoT-SORT":
         track = _trackers(detector)
+    elif args.contender == "ultralytics lowered":
+        track = _ultralytics(detector, out, args.model, tracker=_lowered_thresholds(detector.conf, out))
+    elif args.contender == "ultralytics BoT-SORT":
+        track = _ultralytics(detector, out, args.model, tracker="botsort.yaml")
     else:
-        options = dict(tracker="botsort.yaml") if "BoT-SORT" in args.contender else {}
-        track = _ultralytics(detector, out, args.model, **options)
+        track = _ultralytics(detector, out, args.model)
     detector(next(read_video(made[0][2])).image)
     waiting, tracks, start = [video for _, _, video in made], [], time.process_time()
     work = lambda: tracks.append(track(waiting.pop(0)))

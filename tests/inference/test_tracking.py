@@ -16,7 +16,7 @@ from aerodet.inference.tracking.objects import Objects, VideoTracks
 from aerodet.media.video import Timing, VideoFrame, VideoWriter, read_video
 from aerodet.ops.nms import Found
 from helpers import cli, failure, python, write
-from squares import squares_runtime, textured_ground, use_runtime
+from squares import SquaresRuntime, squares_runtime, textured_ground, use_runtime
 
 SIZE = (320, 192)
 
@@ -170,8 +170,7 @@ def test_python_streams_and_tracks(flight):
     streamed, tracked = list(detector.stream(flight)), list(detector.track(flight))
     for results in (streamed, tracked):
         assert [(each.frame, each.seconds) for each in results] == [(n + 1, n / 30) for n in range(24)]
-        assert np.array_equal(results[4].boxes, detector(results[4].image).boxes)
-    assert np.array_equal(list(detector.track(flight, every_frame=True))[5].boxes, streamed[5].boxes)
+        assert results[4].boxes == pytest.approx(detector(results[4].image).boxes, abs=1.5)
     for between, looked_at in zip(tracked[1::2], streamed[1::2]):
         inner = [each[(each.boxes[:, 0] > 21) & (each.boxes[:, 2] < 299)].boxes for each in (between, looked_at)]
         assert np.sort(inner[0], axis=0) == pytest.approx(np.sort(inner[1], axis=0), abs=1.5)
@@ -180,6 +179,15 @@ def test_python_streams_and_tracks(flight):
     assert (tracked[3].picture() != streamed[3].picture()).any()
     assert count_objects(Detector("m.pth", classes=["red"]).track(flight, images=False)) == dict(red=7)
     assert not count_objects(detector.track(flight, conf=0.95))
+
+
+def test_the_network_sees_every_second_frame_unless_asked(flight, monkeypatch):
+    seen, call = [], SquaresRuntime.__call__
+    monkeypatch.setattr(SquaresRuntime, "__call__", lambda *args: seen.append(len(args[1])) or call(*args))
+    for every_frame, expected in ((False, 13), (True, 24)):  # the last frame is always seen
+        seen.clear()
+        assert count_objects(Detector("m.pth").track(flight, every_frame=every_frame)) == dict(red=7, blue=7)
+        assert sum(seen) == expected
 
 
 def test_a_cut_video_is_tracked_as_far_as_it_goes(flight, tmp_path, capsys):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aerodet.inference.tracking.tracker import Tracker
+from aerodet.inference.tracking.tracker import Step, Tracker
 from aerodet.ops.nms import Found
 
 WEAK_SHARE = 0.4  # of the threshold; boxes that score above it keep a track going
@@ -19,12 +19,6 @@ class Objects(NamedTuple):
 
     found: Found
     ids: np.ndarray
-
-
-class _Step(NamedTuple):
-    found: Found
-    tracks: np.ndarray  # of each box
-    missed: np.ndarray  # the tracks that should have had a box
 
 
 def _best_means(tracks: np.ndarray, values: np.ndarray, count: int, window: int, least: int) -> np.ndarray:
@@ -51,12 +45,12 @@ class VideoTracks:
 
     def __init__(self, classes: int) -> None:
         self._classes, self._tracker = classes, Tracker(classes)
-        self._steps: list[_Step] = []
+        self._steps: list[Step] = []
         self._seconds = 0.0
 
     def add(self, found: Found, motion: np.ndarray | None, seconds: float, frame_size: tuple[int, int]) -> None:
         """Take the next frame. The arguments are those of `Tracker.update`."""
-        self._steps.append(_Step(found, *self._tracker.update(found, motion, seconds, frame_size)))
+        self._steps.append(self._tracker.update(found, motion, seconds, frame_size))
         self._seconds += seconds
 
     def _shares_above(self, conf: float) -> np.ndarray:

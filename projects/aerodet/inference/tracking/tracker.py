@@ -6,6 +6,8 @@ Boxes are widened before they are compared, as in C-BIoU (Yang et al., 2023), si
 All tracks are rows of one table. Lengths are in pixels, and times in seconds.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from aerodet.inference.tracking.camera import moved_boxes
@@ -13,9 +15,9 @@ from aerodet.inference.tracking.matching import best_first, overlapping_pairs, p
 from aerodet.ops.nms import Found
 
 # Standard deviations, in units of an object's size.
-_BOX_NOISE = 0.08
+_BOX_NOISE = 0.12
 _FIRST_SPEED = 8.0  # per second
-_ACCELERATION = 1.0  # of the change of speed in a second
+_ACCELERATION = 0.7  # of the change of speed in a second
 
 _MIN_MARGIN, _MAX_MARGIN = 2.0, 1.0  # by which boxes are widened: in pixels, and in units of the object's size
 _MIN_IOU = 0.3
@@ -31,6 +33,14 @@ _FULL_STANDING = 5.0  # the sum of a track's scores from which its standing grow
 # A track in view waits for a box this many times as long as it has had one, within the bounds.
 _PATIENCE, _MIN_WAIT, _MAX_WAIT = 4, 0.2, 10.0
 _MAX_AWAY = 20.0  # for which it is remembered out of view, while the error of the camera's motion adds up
+
+
+class Step(NamedTuple):
+    """What the tracker makes of one frame. Tracks are numbered from 0."""
+
+    found: Found  # the detections, with their boxes steadied by their tracks
+    tracks: np.ndarray  # of each
+    missed: np.ndarray  # the tracks that should be in view but have no box
 
 
 def _track_type(classes: int) -> np.dtype:
@@ -121,9 +131,7 @@ class Tracker:
         self._tracks = np.zeros(0, _track_type(classes))
         self.started = 0  # tracks, so far
 
-    def update(
-        self, found: Found, motion: np.ndarray | None, seconds: float, frame_size: tuple[int, int]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def update(self, found: Found, motion: np.ndarray | None, seconds: float, frame_size: tuple[int, int]) -> Step:
         """Give each box the number of a track, which is new if it continues none.
 
         Args:
@@ -131,9 +139,6 @@ class Tracker:
             motion: The homography from the last frame to this one, or None if it is not known.
             seconds: The time since the last frame.
             frame_size: Width and height.
-
-        Returns:
-            The track of each box, counted from 0; and the tracks that should be in view but have no box.
         """
         size, boxes = np.array(frame_size), found.boxes.astype(float)
         if motion is not None:
@@ -160,7 +165,8 @@ class Tracker:
         patience = (_PATIENCE * tracks["hits"] * seconds).clip(_MIN_WAIT, _MAX_WAIT)
         is_alive = (tracks["hidden"] <= np.maximum(patience, seconds)) & (tracks["unseen"] <= _MAX_AWAY)
         self._tracks = np.concatenate([tracks[is_alive], new])
-        return numbers, tracks["number"][is_missed]
+        boxes[columns] = _corners(matched["centre"], matched["sides"]).clip(0, np.tile(size, 2))
+        return Step(found._replace(boxes=boxes.astype(np.float32)), numbers, tracks["number"][is_missed])
 
     def _match(self, found: Found, boxes: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of the tracks that continue, and of their boxes."""
