@@ -45,8 +45,8 @@ class Totals:
 def _writer_kinds(formats: Sequence[str], pictures: bool) -> list[type[Writer]]:
     if {"visdrone", "yolo"} <= set(formats):
         raise AerodetError("the visdrone and yolo formats both write results/NAME.txt; choose one")
-    known = dict(RESULT_WRITERS, geojson=GeoJsonWriter)
-    kinds = [*(known[name] for name in dict.fromkeys(formats)), CountsWriter]
+    known: dict[str, type[Writer]] = {**RESULT_WRITERS, "geojson": GeoJsonWriter}
+    kinds: list[type[Writer]] = [*(known[name] for name in dict.fromkeys(formats)), CountsWriter]
     return [*kinds, PictureWriter] if pictures else kinds
 
 

@@ -100,7 +100,8 @@ class Footage:
             every_frame: Run the network on all frames, and not only on one every `LOOK_SECONDS`.
             on_frames: Called with a number of frames as they are done.
         """
-        tracks, looks, looked = VideoTracks(len(self.finder.classes)), [], 0.0
+        tracks, looked = VideoTracks(len(self.finder.classes)), 0.0
+        looks: list[tuple[_Stretch, Result]] = []
         for frame, stretch, result in self._looks(WEAK_SHARE * conf, 0 if every_frame else LOOK_SECONDS):
             elapsed = _seconds(frame) - looked if looks else float(frame.timing.duration * frame.timing.tick)
             motion = None if stretch.is_cut else chained(stretch.motions)
@@ -117,8 +118,8 @@ class Footage:
             times = [time - start for time in stretch.times]
             frames = [*in_between(earlier, objects, stretch.motions, times, look.size), objects]
             for seconds, (found, ids) in zip(stretch.times, frames):
-                columns = dict(found._asdict(), names=self.finder.names(found.labels), ids=ids)
-                results.append(replace(look, **columns, frame=len(results) + 1, seconds=seconds))
+                result = replace(look, **found._asdict(), names=self.finder.names(found.labels), ids=ids)
+                results.append(replace(result, frame=len(results) + 1, seconds=seconds))
             start = stretch.times[-1]
         return results
 

@@ -50,7 +50,7 @@ class CameraMotion:
 
     def __init__(self) -> None:
         self._grey: np.ndarray | None = None
-        self._corners = np.empty((0, 1, 2), np.float32)
+        self._corners: np.ndarray = np.empty((0, 1, 2), np.float32)
         self._found = 0
         self._last = np.eye(3)  # in the pixels of the grey copy
 

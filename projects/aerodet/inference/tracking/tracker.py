@@ -128,7 +128,7 @@ class Tracker:
     """
 
     def __init__(self, classes: int) -> None:
-        self._tracks = np.zeros(0, _track_type(classes))
+        self._tracks: np.ndarray = np.zeros(0, _track_type(classes))
         self.started = 0  # tracks, so far
 
     def update(self, found: Found, motion: np.ndarray | None, seconds: float, frame_size: tuple[int, int]) -> Step:
@@ -186,7 +186,7 @@ class Tracker:
         return best_first(rows, columns, merit)
 
     def _start(self, found: Found) -> np.ndarray:
-        new = np.zeros(len(found.scores), self._tracks.dtype)
+        new: np.ndarray = np.zeros(len(found.scores), self._tracks.dtype)
         new["number"] = self.started + np.arange(len(new))
         new["centre"] = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
         new["sides"] = found.boxes[:, 2:] - found.boxes[:, :2]
