@@ -52,6 +52,7 @@ def _track_type(classes: int) -> np.dtype:
             ("velocity", float, 2),
             ("variance", float, 3),  # of the centre, of centre and velocity together, and of the velocity
             ("votes", float, classes),  # the sum of its scores in each class
+            ("cut", int, 2),  # where the frame's edge cut its last box: -1 for left or top, 1 for right or bottom
             ("hits", int),
             ("unseen", float),  # the time since its last box
             ("hidden", float),  # as much of that as it should have been in view
@@ -105,19 +106,22 @@ def _correct(tracks: np.ndarray, boxes: np.ndarray) -> None:
     tracks["sides"] += _SIZE_GAIN * (boxes[:, 2:] - boxes[:, :2] - tracks["sides"])
 
 
+def _cut_sides(boxes: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] > size - _EDGE).astype(int) - (boxes[:, :2] < _EDGE)
+
+
 def _take_cut_boxes(tracks: np.ndarray, boxes: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Return `boxes` with the parts that the frame's edge cuts off, so that crossing it does not seem a motion.
 
     The track of an object that is still coming into view grows with it.
     """
-    at_start, at_end = boxes[:, :2] < _EDGE, boxes[:, 2:] > size - _EDGE
-    seen = boxes[:, 2:] - boxes[:, :2]
-    direction = at_end.astype(int) - at_start
-    growth = np.where(direction != 0, seen - tracks["sides"], 0).clip(0)
+    cut, seen = _cut_sides(boxes, size), boxes[:, 2:] - boxes[:, :2]
+    growth = np.where(tracks["cut"] != 0, seen - tracks["sides"], 0).clip(0)
     tracks["sides"] += growth
-    tracks["centre"] += direction * growth / 2
-    missing = np.where(direction != 0, tracks["sides"] - seen, 0)
-    return boxes + np.hstack([-missing * at_start, missing * at_end])
+    tracks["centre"] += tracks["cut"] * growth / 2
+    tracks["cut"] = cut
+    missing = cut * (tracks["sides"] - seen).clip(0)
+    return boxes + np.hstack([missing.clip(max=0), missing.clip(0)])
 
 
 class Tracker:
@@ -160,7 +164,7 @@ class Tracker:
 
         numbers = np.full(len(boxes), -1)
         numbers[columns] = matched["number"]
-        new = self._start(found.take(numbers < 0))
+        new = self._start(found.take(numbers < 0), size)
         numbers[numbers < 0] = new["number"]
         patience = (_PATIENCE * tracks["hits"] * seconds).clip(_MIN_WAIT, _MAX_WAIT)
         is_alive = (tracks["hidden"] <= np.maximum(patience, seconds)) & (tracks["unseen"] <= _MAX_AWAY)
@@ -185,13 +189,14 @@ class Tracker:
         merit += _CLASS_WEIGHT * same_class + _STANDING_WEIGHT * standing + _SCORE_WEIGHT * found.scores[columns]
         return best_first(rows, columns, merit)
 
-    def _start(self, found: Found) -> np.ndarray:
+    def _start(self, found: Found, size: np.ndarray) -> np.ndarray:
         new: np.ndarray = np.zeros(len(found.scores), self._tracks.dtype)
         new["number"] = self.started + np.arange(len(new))
         new["centre"] = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
         new["sides"] = found.boxes[:, 2:] - found.boxes[:, :2]
         new["variance"] = _BOX_NOISE**2, 0, _FIRST_SPEED**2
         new["votes"][np.arange(len(new)), found.labels] = found.scores
+        new["cut"] = _cut_sides(found.boxes, size)
         new["hits"] = 1
         self.started += len(new)
         return new
