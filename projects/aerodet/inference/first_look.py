@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from aerodet.inference.memory import release_after_pass
 from aerodet.inference.network import Network
 from aerodet.inference.runtimes import Runtime
 from aerodet.inference.views import Image, any_within, grid, read_view, scaled_side, size_of
@@ -60,4 +61,5 @@ def look_first(runtime: Runtime, image: Image, zoom: float) -> Marks:
     for strip in strips:
         if view := read_view(image, strip, scaled_side(strip, low)):
             traces.append(network.on_views([view])[0].boxes)
+    release_after_pass(image)
     return Marks.around(np.concatenate(traces), (width, height), zoom)

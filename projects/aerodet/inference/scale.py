@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from aerodet.inference.memory import release_after_pass
 from aerodet.inference.network import Network
 from aerodet.inference.runtimes import Runtime
 from aerodet.inference.views import Image, grid, read_view, scaled_side, size_of
@@ -100,4 +101,5 @@ def best_zoom(runtime: Runtime, image: Image, size: int, expected: float) -> flo
             zoom *= max(gain, 1 / _GAIN_THAT_PAYS)
             break
         zoom *= 2
+    release_after_pass(image)
     return max(min(zoom, highest), lowest)

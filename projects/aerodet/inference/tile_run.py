@@ -3,6 +3,7 @@
 import numpy as np
 
 from aerodet.inference import first_look
+from aerodet.inference.memory import release_after_pass
 from aerodet.inference.network import Network
 from aerodet.inference.plan import Plan
 from aerodet.inference.runtimes import CPU_PIXELS
@@ -66,4 +67,5 @@ def detect_by_tiles(network: Network, image: Image, plan: Plan, overlap: float, 
     seen, nothing = tiles.seen, Found.none()
     if plan.size and len(views) > 1 and (whole := read_view(image, (0, 0, width, height), plan.size)):
         (seen[whole.window],) = network.on_views([whole])
+    release_after_pass(image)
     return merge([seen.get(tuple(view), nothing) for view in views.tolist()], views, plan.tile, overlap)
