@@ -29,7 +29,8 @@ setup(
     include_package_data=False,
     install_requires=requirements("runtime"),
     extras_require={
-        name: requirements(name) for name in ("onnx", "openvino", "int8", "slurm", "timm", "tests", "benchmarks")
+        name: requirements(name)
+        for name in ("onnx", "openvino", "int8", "slurm", "timm", "supervision", "tests", "benchmarks")
     },
     entry_points={"console_scripts": ["aerodet = aerodet.cli:main"]},
 )

@@ -6,6 +6,7 @@ from unittest.mock import patch
 import pytest
 import torch
 from mmengine.device import utils as mmengine_device
+from mmengine.logging import MMLogger
 from mmengine.registry import init_default_scope
 
 from aerodet.datasets.synthetic import write_scenes
@@ -36,6 +37,9 @@ def pytest_runtest_setup(item):
 def _seed_and_scope():
     torch.manual_seed(0)
     init_default_scope("mmyolo")
+    # The current logger would be an earlier run's, whose file a library's own set-up of logging may have closed.
+    MMLogger.get_instance("tests")
+    MMLogger._instance_dict.move_to_end("tests")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -29,5 +29,6 @@ fi
 export PATH="$PWD/.venv/bin:$PATH"
 case "$1" in
   demo) exec aerodet demo "${@:2}" ;;
-  test) exec python -m pytest "${@:2}" ;;
+  # Most tests are too small to use a second thread, so each core takes files of its own.
+  test) OMP_NUM_THREADS=1 exec python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder "${@:2}" ;;
 esac

@@ -3,8 +3,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from aerodet.engine import FusedEMA, MuonAdamW, muon
+from aerodet.engine import muon
+from aerodet.engine.ema import FusedEMA
 from aerodet.engine.jobs import train
+from aerodet.engine.muon import MuonAdamW
 from helpers import TINY
 
 

@@ -50,7 +50,8 @@ def _runner_config(model: TrainedModel, spec: ScoringSpec) -> dict:
     # It scores by no protocol, and so only collects. A checkpoint's weights are the averaged ones already.
     cfg["test_evaluator"] = [dict(type="mmyolo.ProtocolMetric", protocols=()), *spec.metrics]
     cfg.update(
-        custom_hooks=spec.hooks, default_hooks=dict(checkpoint=None, progress=dict(type="mmyolo.ProgressHook"))
+        custom_hooks=spec.hooks,
+        default_hooks=dict(checkpoint=None, progress=dict(type="mmyolo.ProgressHook", test_report=False)),
     )
     require_registered(cfg, model.path, trusted=model.cfg if model.named else None)
     return cfg

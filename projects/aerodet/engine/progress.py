@@ -28,16 +28,24 @@ def say(*lines: str) -> None:
     sys.stdout.flush()
 
 
-def _outcomes(runner: Any) -> list[Outcome]:
-    """Of the latest validation."""
-    metrics = runner.val_evaluator.metrics if runner.val_loop else ()
+def _outcomes(loop: Any) -> list[Outcome]:
+    """Of the latest run of a validation or test loop."""
+    metrics = loop.evaluator.metrics if loop else ()
     return [each.outcome for each in metrics if isinstance(each, ProtocolMetric) and each.outcome]
 
 
 def best_threshold(runner: Any) -> float | None:
     """Return the score threshold of the best F1 in the runner's latest validation, if it had one."""
-    best = next((outcome.curves.best() for outcome in _outcomes(runner) if outcome.scores), None)
+    best = next((outcome.curves.best() for outcome in _outcomes(runner.val_loop) if outcome.scores), None)
     return best[0] if best else None
+
+
+def _report(runner: Any, loop: Any, metrics: dict[str, float], folder: Path) -> None:
+    report = "\n\n".join(outcome.report(folder) for outcome in _outcomes(loop))
+    report = report or "\n".join(f"{key}: {value}" for key, value in metrics.items())
+    runner.logger.info(f"\n{report}")
+    write_json(folder / "scores.json", metrics)  # of every metric, ours or not
+    say(f"\n{report}\n\nScores and plots are in {folder}")
 
 
 def _bar(**kwargs: Any) -> tqdm:
@@ -46,11 +54,16 @@ def _bar(**kwargs: Any) -> tqdm:
 
 @HOOKS.register_module()
 class ProgressHook(Hook):
-    """A bar with the time left, a line per validation, the results tables, and `scores.json`."""
+    """A bar with the time left, a line per validation, the results tables, and `scores.json`.
+
+    Args:
+        test_report: Whether a test gets the tables and the file too.
+    """
 
     priority = "LOW"
 
-    def __init__(self) -> None:
+    def __init__(self, test_report: bool = True) -> None:
+        self.test_report = test_report
         self.bar: tqdm | None = None
         self.images: tqdm | None = None
         self.loss: float | None = None
@@ -117,8 +130,11 @@ class ProgressHook(Hook):
             scores = "  ".join(f"{key} {value:.4f}" for key, value in headline.items())
             say(f"epoch {runner.iter / len(runner.train_dataloader):.4g}  {scores}")
 
+    @master_only
     def after_test_epoch(self, runner: Any, metrics: Any = None) -> None:
         self._close_images()
+        if self.test_report and metrics:
+            _report(runner, runner.test_loop, metrics, Path(runner.log_dir))
 
     @master_only
     def after_train(self, runner: Any) -> None:
@@ -126,11 +142,7 @@ class ProgressHook(Hook):
         if not self.metrics:
             return
         folder = Path(runner.work_dir)
-        report = "\n\n".join(outcome.report(folder) for outcome in _outcomes(runner))
-        report = report or "\n".join(f"{key}: {value}" for key, value in self.metrics.items())
-        runner.logger.info(f"\n{report}")
-        write_json(folder / "scores.json", self.metrics)  # of every metric, ours or not
-        say(f"\n{report}\n\nScores and plots are in {folder}")
+        _report(runner, runner.val_loop, self.metrics, folder)
         if (path := folder / BEST).is_file():
             best = Meta.of(read_checkpoint(path), path)
             epochs = best.iter / len(runner.train_dataloader)

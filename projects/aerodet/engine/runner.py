@@ -15,7 +15,7 @@ from mmengine.hooks import CheckpointHook
 from mmengine.logging import MMLogger
 from mmengine.model import is_model_wrapper, revert_sync_batchnorm
 from mmengine.registry import DefaultScope
-from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, Runner
+from mmengine.runner import BaseLoop, EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 from mmyolo.registry import RUNNERS
 from torch import nn
 
@@ -42,7 +42,7 @@ from aerodet.spec.run_data import RunData
 from aerodet.spec.sections import aerial_datasets, is_stock
 from aerodet.spec.training import TrainingSpec, describe_training
 from aerodet.trees import nodes_of, type_of
-from aerodet.weights.checkpoint import read_checkpoint, require_fit, write_checkpoint
+from aerodet.weights.checkpoint import class_names, read_checkpoint, require_fit, write_checkpoint
 from aerodet.weights.meta import Meta
 from aerodet.weights.pretrained import Transfer, load_pretrained
 
@@ -222,6 +222,12 @@ class AerodetRunner(Runner):
         checkpoint = read_checkpoint(filename)
         network = getattr(self.network, "module", self.network)  # inside test-time augmentation
         require_fit(network, checkpoint, filename)
+        trained, loop = class_names(checkpoint), self._test_loop
+        tested = (
+            getattr(loop.dataloader.dataset, "metainfo", {}).get("classes") if isinstance(loop, BaseLoop) else None
+        )
+        if trained and tested and trained != tuple(tested):
+            raise AerodetError(f"{filename}: was trained on the classes {trained}, but the config has {tested}")
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         network.load_state_dict(checkpoint["state_dict"], strict=False)
         self._has_loaded = True

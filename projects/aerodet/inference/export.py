@@ -58,7 +58,7 @@ def _spread(split: Split, count: int) -> Split:
 def _check_accuracy(reference: Runtime, exported: Runtime, split: Split, protocol: str) -> str:
     info, figures = reference.info, []
     for runtime in (reference, exported):
-        detections = detect_split(Predictor(runtime, info.for_scoring, info.size, info.tile, info.overlap), split)
+        detections = detect_split(Predictor(runtime, info.for_scoring, scale_tiles=False), split)
         figures.append(score(protocol, split.records, detections, split.classes).overall["AP50"])
     found = f"AP50 ({protocol}, {len(split.records)} images) is {figures[1]:.4f}, and PyTorch's {figures[0]:.4f}"
     if not figures[1] >= figures[0] - INT8_AP50_TOLERANCE:
