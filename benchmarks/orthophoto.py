@@ -17,10 +17,12 @@ from aerodet.ops.box_forms import to_sized
 
 TILE, OVERLAP, IOU = 640, 0.2, 0.5
 TILED, EVERY_TILE, NO_FLAGS = f"aerodet --tile {TILE}", "aerodet, every tile", "aerodet, no flags"
+UNTUNED = "aerodet, allocator untouched"
 CROWDED, EMPTY, FAINT = "A crowded orthophoto", "A mostly empty orthophoto", "A frame at conf 0.001"
 CASES = {CROWDED: ("crowded.tif", 0.25), EMPTY: ("empty.tif", 0.25), FAINT: ("frame.png", 0.001)}
 CONTENDERS = {
     TILED: list(CASES),
+    UNTUNED: [CROWDED],
     EVERY_TILE: [EMPTY],
     NO_FLAGS: [CROWDED, EMPTY],
     "sahi": list(CASES),
@@ -79,7 +81,10 @@ def supervision(args, folder):
 
 def aerodet(args):
     from aerodet import Detector
+    from aerodet.allocator import reuse_freed_memory
 
+    if args.contender != UNTUNED:
+        reuse_freed_memory()  # as the command does, and a program that uses `Detector` may
     detector = Detector(args.model, tile=None if args.contender == NO_FLAGS else TILE, device="cpu")
     detector.predictor.first_look = args.contender != EVERY_TILE
     return lambda path, conf: detector(path, conf=conf).boxes
