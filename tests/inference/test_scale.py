@@ -80,6 +80,11 @@ def test_an_ordinary_frame_is_run_once_at_the_plain_size(width, info):
     assert plan == Plan(640) and runtime.pixels == 640 * 320
 
 
+def test_a_square_of_an_orthophoto_is_no_ordinary_frame():
+    image, boxes = scene(2048, 2048, 15, 107)
+    assert_finds(Predictor(SquareFinder(), RULES)([image])[0], boxes, within=2)
+
+
 @pytest.mark.parametrize(("frame_sides", "tile"), [(None, 1280), ([640, 640, 640], 640)])
 def test_without_evidence_the_trained_scale_is_used(frame_sides, tile):
     image = scene(6000, 3000, 0, 5000)[0]

@@ -24,7 +24,7 @@ from aerodet.inference.evaluate import run_split
 from aerodet.inference.loading import is_exported
 from aerodet.inference.plan import Plan
 from aerodet.inference.predictor import Predictor
-from aerodet.inference.scale import longest_ordinary_side
+from aerodet.inference.scale import is_ordinary
 from aerodet.inference.trained_model import TrainedModel
 from aerodet.outputs import Job, claim_files, claim_folder
 from aerodet.spec.scoring import ScoringSpec
@@ -76,8 +76,9 @@ def _report_choices(plans: list[Plan]) -> None:
 
 def _report_shrinking(model: TrainedModel, spec: ScoringSpec, truth: Split) -> None:
     """MMEngine's loop runs the config's pipeline as it stands, so no scale can be chosen for it."""
+    ordinary = all(is_ordinary(model.info, record.width, record.height) for record in truth.records)
     longest = max((max(record.width, record.height) for record in truth.records), default=0)
-    if not spec.fixed_scale and not model.info.tile and longest > longest_ordinary_side(model.info):
+    if not spec.fixed_scale and not model.info.tile and not ordinary:
         print(
             f"Images of up to {longest:,} px were scaled by the config's own pipeline, since it has "
             f"{spec.own_parts[0]}. If their objects are small, give --size or --tile."

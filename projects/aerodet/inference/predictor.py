@@ -10,7 +10,7 @@ from aerodet.errors import AerodetError
 from aerodet.inference.network import Network
 from aerodet.inference.plan import Plan
 from aerodet.inference.runtimes import Runtime
-from aerodet.inference.scale import ORDINARY_SIDE, best_zoom, longest_ordinary_side, trained_zoom
+from aerodet.inference.scale import ORDINARY_SIDE, best_zoom, is_ordinary, trained_zoom
 from aerodet.inference.tile_run import detect_by_tiles
 from aerodet.inference.views import Image, read_view, size_of
 from aerodet.media.images import MAX_NETWORK_SIZE, SIZE_DIVISOR, require_network_size
@@ -95,7 +95,7 @@ class Predictor:
     def plan(self, image: Image) -> Plan:
         """Return how `image` would be run. It depends on the model, the arguments and that image alone."""
         long_side = max(size_of(image))
-        if self._chooses and long_side > longest_ordinary_side(self.runtime.info):
+        if self._chooses and not is_ordinary(self.runtime.info, *size_of(image)):
             return self._chosen_plan(image, long_side)
         if self.tile and long_side > ORDINARY_SIDE and self._whole_is_far_below(image, long_side):
             return replace(self._plain, size=0)

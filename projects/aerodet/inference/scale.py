@@ -19,7 +19,7 @@ from aerodet.ops.nms import Found, Selection
 from aerodet.ops.one_box import one_box_each
 from aerodet.spec.model import ModelSpec
 
-ORDINARY_SIDE = 2048  # no frame up to this long is searched, whatever the model
+ORDINARY_SIDE = 2048  # no 4:3 frame up to this long is searched, whatever the model
 _USUAL_SIDE = 1280  # of the frames of a model that does not know its own
 _SAMPLE_SIDE = 320  # in the network's pixels
 _MIN_SAMPLES, _MAX_SAMPLES, _SAMPLED_SHARE = 4, 24, 1 / 16  # at each zoom
@@ -29,10 +29,14 @@ _GAIN_THAT_PAYS = 1.4
 _EXPECTATION_WEIGHT = 0.2  # in evidence: about one good box
 
 
-def longest_ordinary_side(info: ModelSpec) -> float:
-    """Return the longest side of a frame that the model runs at its plain size without a search."""
+def is_ordinary(info: ModelSpec, width: int, height: int) -> bool:
+    """Return whether the model runs a frame of that size at its plain size, without a search.
+
+    A square one, such as a tile of an orthophoto, counts as long as a camera's 4:3 frame of the same area.
+    """
+    side = max(width, height, math.sqrt(width * height * 4 / 3))
     trained_on = info.frame_sides[-1] if info.frame_sides else 0
-    return max(ORDINARY_SIDE, 1.25 * trained_on, 1.25 * (info.size or 0))
+    return side <= max(ORDINARY_SIDE, 1.25 * trained_on, 1.25 * (info.size or 0))
 
 
 def trained_zoom(info: ModelSpec, size: int) -> float:

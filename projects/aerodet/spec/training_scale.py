@@ -31,7 +31,9 @@ def fitting_scale(cfg: dict, train: Split) -> tuple[dict[str, Any], str] | None:
     """
     frames = np.array([max(record.width, record.height) for record in train.records])
     frame, sides = float(np.median(frames)), object_sides(cfg, train)
-    if sides is None or frame <= LARGE_FRAME or np.median(sides) >= SMALLEST_MEDIAN or not _is_left_open(cfg):
+    area = np.median([record.width * record.height for record in train.records])
+    is_large = frame > LARGE_FRAME or area > LARGE_FRAME**2 * 3 / 4
+    if sides is None or not is_large or np.median(sides) >= SMALLEST_MEDIAN or not _is_left_open(cfg):
         return None
     median = float(np.median(sides))
     why = f"At {USUAL_SIZE} px, half of the objects in these {frame:,.0f} px frames are under {median:.1f} px"
