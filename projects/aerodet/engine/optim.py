@@ -68,7 +68,7 @@ class SummingOptimWrapper(OptimWrapper):
         parameters = [parameter for parameter in self.parameters if parameter.grad is not None]
         if self.clip_grad_kwargs and self.grad_name == "grad_norm":
             return float(self.clip_func(parameters, **self.clip_grad_kwargs))
-        norm = float(nn.utils.get_total_norm([parameter.grad for parameter in parameters]))
+        norm = float(torch.stack(torch._foreach_norm([parameter.grad for parameter in parameters])).norm())
         if self.clip_grad_kwargs:
             self._clip_grad()
         return norm

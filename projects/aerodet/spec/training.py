@@ -1,6 +1,7 @@
 """The description of a training run."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from aerodet.spec.run_data import RunData, first_training_split, training_data
 from aerodet.spec.schedule import SCHEDULE_RATE_KEYS, scheduler_of
 from aerodet.spec.sections import is_stock
 from aerodet.spec.training_scale import fitting_scale
-from aerodet.trees import leaves, lookup
+from aerodet.trees import leaves, lookup, nodes_of
 from aerodet.weights.checkpoint import read_checkpoint
 from aerodet.weights.meta import Meta
 from aerodet.weights.shipped import find_weights
@@ -59,6 +60,11 @@ def new_run_config(draft: Draft, options: dict[str, Any]) -> Completed:
     given = dict(leaves(draft.row | options))
     _refuse_idle_options(done.cfg, given, draft.name)
     fitted: list[tuple[dict[str, Any], str] | None] = []
+    if nodes_of(done.cfg.get("train_dataloader"), "Albu") and not find_spec("albumentations"):
+        raise AerodetError(
+            f"{draft.name}: its pipeline has an Albu step, which needs a release of Albumentations that "
+            "MMDetection supports. Run: pip install albumentations==1.3.1"
+        )
     allowed = not is_stock(done.cfg) and done.cfg.get("fine_tuning", {}) not in (None, False)
     if allowed and done.cfg.get("weights") and _starting_meta(done.cfg).format_version:
         fitted.append(fine_tuning_options(done.cfg, given))
