@@ -40,6 +40,15 @@ def plant_in_an_operator(monkeypatch):
     monkeypatch.setattr(_Reads, "chain", lambda self, grad: right(self, grad * 1.001))
 
 
+def plant_in_float32(monkeypatch):
+    right = MFEA.forward
+
+    def forward(self, x):
+        return right(self, with_gradient_times(x, 1.5) if x.dtype == torch.float32 else x)
+
+    monkeypatch.setattr(MFEA, "forward", forward)
+
+
 def plant_in_every_form(monkeypatch):
     right = MFEA.forward
     monkeypatch.setattr(MFEA, "forward", lambda self, x: right(self, with_gradient_times(x, 1.05)))
@@ -50,6 +59,7 @@ def plant_in_every_form(monkeypatch):
     [
         (plant_in_one_form, "ptcdet_n_visdrone", r"gradients in float64: .* last is backbone\.stage4"),
         (plant_in_an_operator, "cpdd_n_visdrone", r"gradients in float64: .*blocks\.1\.spatial_conv_offset"),
+        (plant_in_float32, "ptcdet_n_visdrone", "gradients in float32: "),
         (plant_in_every_form, "ptcdet_n_visdrone", "differ from a finite difference"),
     ],
 )

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -48,7 +49,8 @@ train_cfg = dict(schedule=dict(close_mosaic_max_share=1, nominal_batch=8, min_up
     (tmp_path / "work_dirs/mine").mkdir(parents=True)  # as a run that failed at its start leaves it
     run(ROOT / "tools/dist_train.sh", *args, env=launch_env(), cwd=tmp_path)
     first, second = (torch.load(tmp_path / f"work_dirs/mine/rank{rank}.pt") for rank in (0, 1))
-    assert first["cached"] == second["cached"] == 8  # each rank decoded four
+    # Each rank decoded four. Some builds of Python lack the call by which ranks share them.
+    assert first["cached"] == second["cached"] == (8 if hasattr(os, "memfd_create") else 4)
     assert min(first["boxes"]) > 0 and second["boxes"] == [0] * 6
     assert_close(first["weights"], second["weights"], rtol=0, atol=0)
     assert torch.equal(first["weights"]["backbone.stem.conv.weight"], first["stem"])

@@ -6,7 +6,7 @@ device against the CPU's. So a fault in either form shows. A finite difference c
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -28,6 +28,7 @@ _CPU = torch.device("cpu")
 # The largest relative errors of outputs and of gradients. In float32, a ReLU or a maximum that falls the other
 # way moves gradients by far more than rounding does, so it is float64 that shows a small fault.
 TOLERANCES = {torch.float64: (1e-8, 1e-6), torch.float32: (5e-3, 0.1)}
+_FLOAT32_TRIES = 3
 _SLOPE_STEP, _SLOPE_TOLERANCE = 1e-9, 1e-3
 _NEGLIGIBLE = 0.02  # of the median tensor's size. Some gradients are zero but for rounding.
 
@@ -126,6 +127,35 @@ def _predictions(model: Any, images: Tensor) -> Tensors:
     return dict(boxes=boxes, scores=scores)
 
 
+def _reference_forms(device: torch.device) -> AbstractContextManager:
+    return forms_of("cuda" if device.type == "cpu" else "cpu")
+
+
+def _compare_pass(
+    model: Any, images: Tensor, expected: tuple[Tensors, Tensors], device: torch.device, dtype: torch.dtype
+) -> str:
+    """The largest errors of one training pass in `dtype`, in words.
+
+    In float32, one value that falls on the other side of a kink can spoil a small tensor's gradient. That is
+    luck, which a little noise on the images changes, where a fault stays.
+    """
+    name, (output_tolerance, gradient_tolerance) = str(dtype).removeprefix("torch."), TOLERANCES[dtype]
+    tries_left = _FLOAT32_TRIES if dtype == torch.float32 else 1
+    while True:
+        got = _both_ways(copy.deepcopy(model).to(device, dtype), images.to(device, dtype))
+        first = _largest_error(f"outputs in {name}", got[0], expected[0], output_tolerance)
+        try:
+            second = _largest_error(f"gradients in {name}", got[1], expected[1], gradient_tolerance)
+            return f"{first:.0e} and {second:.0e} in {name}"
+        except Mismatch:
+            tries_left -= 1
+            if not tries_left:
+                raise
+        images = images + 0.02 * _noise(images, tries_left)
+        with _reference_forms(device):
+            expected = _both_ways(copy.deepcopy(model).double(), images.double())
+
+
 def compare_network(config: str, device: torch.device) -> str:
     """Checks a network's training pass, loss and predictions on `device`.
 
@@ -138,7 +168,7 @@ def compare_network(config: str, device: torch.device) -> str:
     model, (images, labels) = untrained(config), scene_batch(2, 96, 64, _CPU)
     _roughen(model)
     reference, exact_images = copy.deepcopy(model).double(), images.double()
-    with forms_of("cuda" if device.type == "cpu" else "cpu"):
+    with _reference_forms(device):
         outputs, gradients = _both_ways(reference, exact_images)
         _check_slope(reference, exact_images, gradients)
         with torch.no_grad():
@@ -148,14 +178,10 @@ def compare_network(config: str, device: torch.device) -> str:
 
     found = []
     with _in_full_precision():
-        for dtype, (output_tolerance, gradient_tolerance) in TOLERANCES.items():
+        for dtype in TOLERANCES:
             if dtype == torch.float64 and device.type == "mps":
                 continue
-            name = str(dtype).removeprefix("torch.")
-            got = _both_ways(copy.deepcopy(model).to(device, dtype), images.to(device, dtype))
-            first = _largest_error(f"outputs in {name}", got[0], outputs, output_tolerance)
-            second = _largest_error(f"gradients in {name}", got[1], gradients, gradient_tolerance)
-            found.append(f"{first:.0e} and {second:.0e} in {name}")
+            found.append(_compare_pass(model, images, (outputs, gradients), device, dtype))
         tolerance = TOLERANCES[torch.float32][0]
         _largest_error("losses", _losses(model, head_outputs, labels, device), losses, tolerance)
         predictions = _predictions(reference.to(device, torch.float32), images.to(device))
