@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from aerodet.datasets.disk_cache import DiskCache, Window
+from aerodet.datasets.disk_cache import DiskCache
 from aerodet.datasets.record_images import read_record_image
 from aerodet.datasets.records import Record
 from aerodet.errors import AerodetError
 from aerodet.media.images import fit, fitted_size
+from aerodet.media.rasters import Window
 
 
 def _affordable(limit: int, sharers: int) -> int:
@@ -40,14 +41,13 @@ class ImageCache:
         self.shapes = [(*fitted_size(r.width, r.height, size or max(r.width, r.height))[::-1], 3) for r in records]
         self.ends = np.prod(self.shapes, axis=1).cumsum()
         self.limit, self.disk_limit = limit, disk_limit
-        self._hold(_affordable(limit, int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+        self.local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        self._hold(_affordable(limit, self.local_ranks))
 
     def _hold(self, room: int, file: int = -1) -> None:
         """In the memory of an open `file`, or else in new memory."""
         self.held = int(np.searchsorted(self.ends, room, side="right"))
-        self.disk = DiskCache(
-            self.shapes[self.held :], self.disk_limit, int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        )
+        self.disk = DiskCache(self.shapes[self.held :], self.disk_limit, self.local_ranks)
         if self.held:
             size = 8 * self.held + int(self.ends[self.held - 1])
             if file >= 0:

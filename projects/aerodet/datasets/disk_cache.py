@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from aerodet.media.rasters import Window
+
 TILE = 64  # an image is stored as squares of this side, row by row, so that a window takes few reads
 _TILE_BYTES = TILE * TILE * 3
-
-Window = tuple[int, int, int, int]  # left, top, right, bottom
 
 
 def _folder() -> Path:

@@ -12,18 +12,17 @@ from aerodet.datasets.records import Record, Split
 from aerodet.datasets.splits import in_proportion, shuffle_key
 
 
+def _as_text(prints: np.ndarray) -> str:
+    return base64.b64encode(prints.tobytes()).decode()
+
+
 def encode(records: Sequence[Record]) -> str:
     """Return the fingerprints of `records` as text."""
-    return base64.b64encode(fingerprints(records).tobytes()).decode()
+    return _as_text(fingerprints(records))
 
 
 def _decode(*texts: str) -> np.ndarray:
     return np.frombuffer(b"".join(map(base64.b64decode, texts)), np.uint8).reshape(-1, FINGERPRINT_BYTES)
-
-
-def count(text: str) -> int:
-    """Return how many images `encode` put into `text`."""
-    return len(_decode(text))
 
 
 def holds_exactly(split: Split, text: str) -> bool:
@@ -58,13 +57,13 @@ class History:
     @property
     def trained_on(self) -> str:
         """All images that the weights have been trained on."""
-        return base64.b64encode(np.unique(_decode(self.train, self.earlier), axis=0).tobytes()).decode()
+        return _as_text(np.unique(_decode(self.train, self.earlier), axis=0))
 
-    def followed_by(self, train: Split, val: Split | None) -> "History":
+    def followed_by(self, train: Split) -> "History":
         """Return the history of these weights once they have gone on to train on `train`."""
         before, now = _decode(self.trained_on), fingerprints(train.records)
-        earlier = base64.b64encode(before[~np.isin(file_hashes(before), file_hashes(now))].tobytes()).decode()
-        return History(encode(train.records), encode(val.records if val else []), earlier)
+        earlier = before[~np.isin(file_hashes(before), file_hashes(now))]
+        return History(_as_text(now), earlier=_as_text(earlier))
 
     def unseen(self, split: Split) -> Split:
         """Return `split` without the images that the weights have been trained on."""

@@ -17,6 +17,7 @@ from aerodet.spec.resume import BEST, LAST, WORK_DIRS, latest_checkpoint
 from aerodet.spec.trained import roots_of
 from aerodet.spec.training import TrainingSpec
 from aerodet.weights.checkpoint import read_checkpoint
+from aerodet.weights.meta import RELEASES_BEFORE_0_3
 
 _SPLIT_LISTS = dict(train_dataloader="splits/train.txt", val_dataloader="splits/val.txt")
 
@@ -69,7 +70,7 @@ def _hold(stack: ExitStack, spec: TrainingSpec, folder: Path, overwrite: bool) -
         )
     planned = [LAST, BEST, _config_copy(spec, folder), *REPORT_FILES, *_SPLIT_LISTS.values()]
     # Release 0.2.0 kept no record of its files, but its checkpoints show whose folder this is.
-    old = any(read_checkpoint(path)["meta"].get("aerodet_version") in ("0.1.0", "0.2.0") for path in earlier[:1])
+    old = any(read_checkpoint(path)["meta"].get("aerodet_version") in RELEASES_BEFORE_0_3 for path in earlier[:1])
     unrecorded = [*planned, "last_checkpoint", *(path.name for path in earlier)] if old else []
     inputs = [path for path in (spec.cfg.get("weights"), spec.cfg.get("load_from")) if path]
     job = Job("train", overwrite=overwrite)

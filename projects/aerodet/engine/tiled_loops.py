@@ -10,7 +10,7 @@ from mmyolo.registry import LOOPS
 
 from aerodet.datasets.record_images import read_record_image
 from aerodet.errors import AerodetError
-from aerodet.inference.predictor import OVERLAP, Predictor
+from aerodet.inference.predictor import Predictor
 from aerodet.inference.torch_runtime import TorchRuntime
 from aerodet.spec.model import ModelSpec, own_test_steps
 
@@ -21,7 +21,7 @@ class _Tiled:
     evaluator: Any
     fp16: bool
 
-    def __init__(self, *args: Any, tile: int, overlap: float = OVERLAP, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, tile: int, overlap: float = ModelSpec.overlap, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         info = ModelSpec.of_config(self.runner.cfg.to_dict(), [])
         if not info.size:

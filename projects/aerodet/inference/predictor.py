@@ -17,7 +17,6 @@ from aerodet.media.images import MAX_NETWORK_SIZE, SIZE_DIVISOR, require_network
 from aerodet.ops.nms import Found, Selection
 from aerodet.ops.one_box import one_box_each
 
-OVERLAP = 0.2
 # Beside tiles, the whole image is looked at only if it is no more than this many times below the right zoom.
 _FAR_BELOW = 3.2
 _HOPELESS = 8  # this many times below the tiles' zoom, it is not worth finding out

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from aerodet.datasets.history import History, holds_exactly, only
+from aerodet.datasets.history import History, encode, holds_exactly, only
 from aerodet.datasets.layout import discover
 from aerodet.datasets.records import Split, join, summarise
 from aerodet.datasets.source import Extent, Source, data_roots
@@ -133,7 +133,7 @@ def training_data(cfg: dict, before: History, saved_cfg: dict | None = None) -> 
     if not saved_cfg:
         data.notes += _unused_images(trainsets[0])
 
-    history = before.followed_by(train, None)
+    history = before.followed_by(train)
     kept = before.val if keeps_train and keeps["val_dataloader"] else ""
     valsets = aerial_datasets(cfg, "val_dataloader")
     data.splits["val_dataloader"] = [_validation_split(each, history, kept, data.notes) for each in valsets]
@@ -143,7 +143,7 @@ def training_data(cfg: dict, before: History, saved_cfg: dict | None = None) -> 
             f"{val.source}{f' ({val.made_by})' if val.made_by else ''}: has no objects to validate on. Label more "
             "images, or do without: --cfg-options val_cfg=None val_dataloader=None val_evaluator=None"
         )
-    data.history = before.followed_by(train, val)
+    data.history = replace(history, val=encode(val.records if val else []))
     return data
 
 

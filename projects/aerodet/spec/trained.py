@@ -13,7 +13,7 @@ from aerodet.spec.options import READ_KEYS, SPEED_KEYS, TRAINING_KEYS
 from aerodet.spec.sections import aerial_datasets, classes_of, datasets_of
 from aerodet.spec.settings import SETTINGS, absolute_root, comes_in_scales
 from aerodet.trees import differences, leaves, lookup, nodes_of, same
-from aerodet.weights.meta import Meta
+from aerodet.weights.meta import RELEASES_BEFORE_0_3, Meta
 
 # These say how one command was started, and are no part of the recipe.
 INVOCATION_KEYS = ("work_dir", "load_from", "resume", "launcher", "device", "custom_imports")
@@ -46,7 +46,7 @@ def own_draft(meta: Meta, named: Draft | None) -> Draft:
     values = {key: value for key, value in (meta.config_data or {}).items() if key not in INVOCATION_KEYS}
     if named:
         values |= {key: value for key, value in named.merged.items() if key == "custom_imports"}
-    if meta.aerodet_version in ("0.1.0", "0.2.0"):
+    if meta.aerodet_version in RELEASES_BEFORE_0_3:
         values.pop("param_scheduler", None)  # these never stepped it
     return Draft(meta.config_name or "the model's config", values)
 

@@ -30,12 +30,14 @@ def fitting_scale(cfg: dict, train: Split) -> tuple[dict[str, Any], str] | None:
     None means that the complete config `cfg` fits them, or sets a size itself.
     """
     frames = np.array([max(record.width, record.height) for record in train.records])
-    frame, sides = float(np.median(frames)), object_sides(cfg, train)
-    area = np.median([record.width * record.height for record in train.records])
-    is_large = frame > LARGE_FRAME or area > LARGE_FRAME**2 * 3 / 4
-    if sides is None or not is_large or np.median(sides) >= SMALLEST_MEDIAN or not _is_left_open(cfg):
+    areas = np.array([record.width * record.height for record in train.records])
+    frame = float(np.median(frames))
+    is_large = frame > LARGE_FRAME or np.median(areas) > LARGE_FRAME**2 * 3 / 4
+    if not is_large or not _is_left_open(cfg):
         return None
-    median = float(np.median(sides))
+    sides = object_sides(cfg, train)
+    if sides is None or (median := float(np.median(sides))) >= SMALLEST_MEDIAN:
+        return None
     why = f"At {USUAL_SIZE} px, half of the objects in these {frame:,.0f} px frames are under {median:.1f} px"
     size = min(USUAL_SIZE * WANTED_MEDIAN / median, frame)
     windows = bool(nodes_of(cfg["train_dataloader"], "ObjectCrop"))  # whose cost does not grow with the size
@@ -48,6 +50,6 @@ def fitting_scale(cfg: dict, train: Split) -> tuple[dict[str, Any], str] | None:
     options = dict(tile=USUAL_SIZE)
     if type_of(sampler := lookup(cfg, "train_dataloader.sampler")) == "TicketSampler":
         # An epoch sees as much of an orthophoto as it would of the same ground in ordinary frames.
-        pixels = np.mean([record.width * record.height for record in train.records])
+        pixels = areas.mean()
         options["train_dataloader.sampler.repeats"] = sampler.get("repeats", 1) * max(int(pixels / 3840**2), 1)
     return options, f"{why}, so the run uses --tile {USUAL_SIZE}, at their own resolution. --tile 0 overrules."

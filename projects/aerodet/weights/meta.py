@@ -10,6 +10,7 @@ from aerodet.datasets.history import History
 from aerodet.errors import AerodetError
 
 FORMAT_VERSION = 1
+RELEASES_BEFORE_0_3 = ("0.1.0", "0.2.0")
 
 
 @dataclass
