@@ -19,6 +19,17 @@ def test_singular_vectors_stay_and_values_come_near_one(shape):
     assert values.min() > 0.6 and values.max() < 1.25 and (core - values.diag_embed()).abs().max() < 0.1
 
 
+@pytest.mark.parametrize("columns", [24, 144])
+def test_float32_equals_five_plain_rounds(columns, monkeypatch):
+    monkeypatch.setattr(muon, "has_fast_bfloat16", lambda device: False)
+    matrices = torch.randn(2, 16, 16) * torch.logspace(0, -4, 16) @ torch.randn(2, 16, columns)
+    x = matrices.double() / matrices.norm(dim=(1, 2), keepdim=True)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = 3.4445 * x - 4.7750 * gram @ x + 2.0315 * gram @ gram @ x
+    assert_close(muon.orthogonalise(matrices), x.float(), atol=5e-3, rtol=0)
+
+
 def test_steps_equal_the_formula_for_kernels_and_adamws_for_the_rest(monkeypatch):
     monkeypatch.setattr(muon, "has_fast_bfloat16", lambda device: False)
     kernels = [nn.Parameter(torch.randn(16, 4, 3, 3).to(memory_format=torch.channels_last)) for _ in range(2)]

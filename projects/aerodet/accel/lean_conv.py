@@ -1,4 +1,4 @@
-"""Convolution, batch norm and SiLU that keep two maps for the backward pass rather than three."""
+"""Convolution, batch norm and activation for training: faster if wide, and keeping two maps rather than three."""
 
 from typing import Any
 
@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from aerodet.accel.stock import is_stock
+from aerodet.accel.wide_conv import suits_winograd
 from aerodet.ops.capture import is_capturing
 from aerodet.ops.device_forms import forms_for
+from aerodet.ops.winograd import conv3x3
 
 RECOMPUTE_FROM = 1 << 20  # values in a map. Smaller ones take little memory, and recomputing costs time.
 
@@ -40,11 +42,11 @@ class LeanConvModule(ConvModule):
 
     def forward(self, x: Tensor, activate: bool = True, norm: bool = True) -> Tensor:
         layer = self.norm
-        if not (
-            activate and norm and layer.training and torch.is_grad_enabled() and is_stock(self.activate, nn.SiLU)
-        ):
+        if not (activate and norm and layer.training and torch.is_grad_enabled()):
             return super().forward(x, activate, norm)
-        x = self.conv(x)
+        x = conv3x3(x, self.conv.weight) if suits_winograd(self.conv, x) else self.conv(x)
+        if not is_stock(self.activate, nn.SiLU):
+            return self.activate(layer(x))
         plain = is_capturing() or not is_stock(layer, nn.BatchNorm2d) or layer.momentum is None
         if plain or not forms_for(x.device).recompute_norms or x.numel() < RECOMPUTE_FROM:
             return F.silu(layer(x))  # in place, autograd would first copy the map
@@ -61,5 +63,5 @@ def make_lean(model: nn.Module) -> None:
         ):
             norm = layer.norm
             usual = isinstance(norm, nn.modules.batchnorm._BatchNorm) and norm.affine and norm.track_running_stats
-            if usual and type(getattr(layer, "activate", None)) is nn.SiLU:
+            if usual and layer.with_activation:
                 layer.__class__ = LeanConvModule

@@ -13,16 +13,34 @@ _QUINTIC, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
 _MIN_SIDE = 16  # thinner matrices, such as class outputs and depthwise kernels, are left to AdamW
 
 
+def _correction(gram: Tensor) -> Tensor:
+    """b·G + c·G², where G is x·xᵀ. One round turns x into a·x plus this times x."""
+    _, b, c = _QUINTIC
+    return torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+
+
+def _product_of_rounds(gram: Tensor) -> Tensor:
+    """All rounds' factors as one, from small square matrices alone. bfloat16 is too coarse for this."""
+    scaled_identity = _QUINTIC[0] * torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+    product = factor = scaled_identity + _correction(gram)
+    for _ in range(_ROUNDS - 1):
+        gram = factor @ gram @ factor
+        factor = scaled_identity + _correction(gram)
+        product = factor @ product
+    return product
+
+
 def orthogonalise(matrices: Tensor) -> Tensor:
     """(N, rows, columns) with the same singular vectors, and singular values near 1, by Newton–Schulz."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)
-    x = x.bfloat16() if has_fast_bfloat16(x.device.type) else x
-    a, b, c = _QUINTIC
+    if has_fast_bfloat16(x.device.type):
+        x = x.bfloat16()
+    elif x.shape[2] > 2 * x.shape[1]:
+        return _product_of_rounds(x @ x.mT) @ x
     for _ in range(_ROUNDS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        x = torch.baddbmm(x, _correction(x @ x.mT), x, beta=_QUINTIC[0])
     return x.to(matrices.dtype)
 
 

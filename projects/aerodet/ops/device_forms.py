@@ -20,6 +20,7 @@ class Forms:
     recompute_norms: bool  # the backward pass repeats batch norm rather than keep its output
     synchronised_norms: bool  # batch norms can share their statistics among ranks
     packed_convolutions: bool  # inference uses oneDNN's fused calls
+    winograd: bool  # wide 3×3 convolutions in float32 may train by Winograd's method; cuDNN chooses for itself
     pools_channels_first: bool  # padded average pooling avoids its channels-last kernel
     nms_on_device: bool  # a batch is suppressed where it lies, rather than image by image in OpenCV
     deform_backends: tuple[str, ...]  # the deformable convolution's back ends; the first that is there is used
@@ -36,6 +37,7 @@ _CPU = Forms(
     recompute_norms=True,
     synchronised_norms=False,
     packed_convolutions=True,
+    winograd=True,
     pools_channels_first=False,
     nms_on_device=False,
     deform_backends=("portable",),
@@ -50,6 +52,7 @@ _CUDA = Forms(
     recompute_norms=False,
     synchronised_norms=True,
     packed_convolutions=False,
+    winograd=False,
     pools_channels_first=True,
     nms_on_device=True,
     deform_backends=("mmcv", "torchvision"),
