@@ -226,7 +226,9 @@ def test_reading_ahead_is_bounded_and_passes_errors_on():
     assert len(made) == 51
 
 
-def test_half_precision_finds_the_same_objects(trained, scenes):
+def test_half_precision_finds_the_same_objects(trained, scenes, monkeypatch):
+    # Without instructions for it, a CPU would stay in float32. It can emulate bfloat16, though slowly.
+    monkeypatch.setattr("aerodet.inference.torch_runtime.has_fast_bfloat16", lambda device_type: True)
     frames = [cv2.imread(str(path)) for path in sorted((scenes / "val/images").iterdir())]
     full, half = (Detector(trained, half=half).predictor.runtime for half in (False, True))
     for expected, got in zip(full(np.stack(frames), -1), half(np.stack(frames), -1), strict=True):
@@ -234,7 +236,7 @@ def test_half_precision_finds_the_same_objects(trained, scenes):
         objects = expected[1].max(1) > 0.1
         assert objects.any() and np.abs(got[0] - expected[0])[objects].max() < 1
         np.testing.assert_allclose(got[1], expected[1], atol=0.05)
-        assert np.array_equal(got[1], expected[1]) != half.half
+        assert not np.array_equal(got[1], expected[1])
 
 
 def test_half_precision_is_refused_where_it_would_do_nothing(scene, tmp_path, capsys):

@@ -2,11 +2,11 @@ import copy
 
 import pytest
 import torch
-from mmcv.cnn import fuse_conv_bn
 from mmyolo.models.layers import CSPLayerWithTwoConv
 from torch.testing import assert_close
 
 import plain
+from aerodet.accel.folding import BATCH_NORMS, fold_norms
 from aerodet.models import GAM, MFEA, WPFA, C2f, DSC2f, DSC2f2, DSC2f3, DSConv, RFAConv
 from aerodet.models.layers.dyhead_block import AlignedDyHeadBlock
 from helpers import randomise_norms
@@ -34,10 +34,14 @@ def test_outputs_and_gradients_equal_the_plain_formula(case, training):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_folding_the_norms_changes_nothing(case):
-    build, fast, _ = CASES[case]
+@torch.no_grad()
+def test_a_layer_with_its_norms_folded_still_equals_the_formula(case):
+    build, fast, formula = CASES[case]
     layer, x = randomise_norms(build()).eval(), torch.randn(2, 6, 5, 9)
-    assert_close(fast(fuse_conv_bn(copy.deepcopy(layer)), x), fast(layer, x), atol=1e-5, rtol=1e-4)
+    folded = fold_norms(copy.deepcopy(layer))
+    assert_close(fast(folded, x), formula(layer, x), atol=1e-5, rtol=1e-4)
+    before, after = (sum(isinstance(each, BATCH_NORMS) for each in one.modules()) for one in (layer, folded))
+    assert after < before
 
 
 def test_both_rfa_paths_keep_the_same_running_statistics():
