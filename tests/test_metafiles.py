@@ -11,7 +11,9 @@ from helpers import ROOT
 def test_a_metafile_lists_its_family_with_the_measured_costs(family):
     content = yaml.safe_load((ROOT / "configs" / family / "metafile.yml").read_text())
     shipped = {name for name, path in shipped_configs().items() if path.parent.name == family}
-    assert {model["Name"] for model in content["Models"]} == {n for n in shipped if n.endswith("_visdrone")}
+    assert {model["Name"] for model in content["Models"]} == {
+        name for name in shipped if family == "aerodet" or name.endswith("_visdrone")
+    }
     for model in content["Models"]:
         assert (ROOT / model["Config"]).stem == model["Name"] and (
             ROOT / content["Collections"][0]["README"]

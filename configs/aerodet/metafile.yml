@@ -21,6 +21,21 @@ Models:
     Metrics:
       AP50: 0.295
       AP: 0.152
+- Name: aerodet_n_1280_visdrone
+  In Collection: aerodet
+  Config: configs/aerodet/aerodet_n_1280_visdrone.py
+  Metadata:
+    Parameters: 1718302
+    FLOPs: 5908000000
+  Results: []
+- Name: aerodet_n_hituav
+  In Collection: aerodet
+  Config: configs/aerodet/aerodet_n_hituav.py
+  Metadata:
+    Parameters: 1714255
+    FLOPs: 23078000000
+    Training Data: HIT-UAV
+  Results: []
 - Name: aerodet_r18_visdrone
   In Collection: aerodet
   Config: configs/aerodet/aerodet_r18_visdrone.py

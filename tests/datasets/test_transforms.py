@@ -6,7 +6,7 @@ import pytest
 import torch
 from mmyolo.registry import DATASETS
 
-from aerodet.datasets.sampler import SampleIndex
+from aerodet.datasets.sampler import SampleIndex, TicketSampler
 from aerodet.media.images import network_input, read_image
 from helpers import write
 
@@ -131,6 +131,29 @@ def test_crops_hold_their_object_and_balance_the_classes(root):
         assert rare / 400 == pytest.approx(share, abs=0.06) and sample["img_shape"] == (64, 64)
     empty = [not len(data[SampleIndex.of(0, (0, 0, seed), False)]["gt_bboxes"]) for seed in range(100)]
     assert sum(empty) > 50  # without mosaic, the windows lie anywhere
+
+
+def test_turned_crops_keep_their_boxes_on_their_objects(root):
+    steps = dict(type="ObjectCrop", size=320, crop=192, zoom=1, flip_prob=0, min_side=0, min_visible=0)
+    upright, turned, quarters = dataset(root, **steps), dataset(root, **steps, turn_prob=0.5), []
+    for seed in range(120):
+        index = SampleIndex.of(0, (0, 0, seed), True)
+        sample, before = turned[index], upright[index]["img"]
+        quarters.append(next(k for k in range(4) if np.array_equal(sample["img"], np.rot90(before, -k))))
+        for box, label in zip(sample["gt_bboxes"].tensor.tolist(), sample["gt_bboxes_labels"]):
+            y, x = np.nonzero(sample["img"][..., label] > 200)
+            if len(x):
+                assert [x.min(), y.min(), x.max() + 1, y.max() + 1] == pytest.approx(box, abs=1.5)
+    assert np.bincount(quarters) / 120 == pytest.approx([1 / 2, 1 / 6, 1 / 6, 1 / 6], abs=0.11)
+
+
+def test_the_final_crops_begin_with_a_whole_batch(root):
+    data = dataset(root, type="ObjectCrop", size=320, crop=192, final_crop=256)
+    sampler = TicketSampler(data, seed=0, repeats=6)
+    sampler.follow_batches(4, first=0)
+    sampler.close_mosaic_after(6 / 12)  # within the second batch
+    assert [len(data[index]["img"]) for index in sampler] == [192] * 8 + [256] * 4
+    assert len(data[0]["img"]) == 256  # another sampler does not say where a batch ends
 
 
 def test_crops_grow_for_large_objects(root):

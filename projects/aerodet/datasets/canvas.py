@@ -51,6 +51,14 @@ class Canvas:
         keep = (area > 0) & (record.kinds != Kind.FLAWED) if self.keep_ignored else target
         self.rows.append((shown[keep], record.labels[keep], ~target[keep]))
 
+    def turn(self, quarters: int) -> None:
+        """Turn what has been drawn clockwise by that many right angles."""
+        for _ in range(quarters):
+            self.pixels = cv2.rotate(self.pixels, cv2.ROTATE_90_CLOCKWISE)
+            for boxes, _, _ in self.rows:
+                left, top, right, bottom = boxes.T
+                boxes[:] = np.stack([self.size - bottom, left, self.size - top, right], axis=1)
+
     def finish(self, results: dict, flip: bool) -> dict:
         """`results` with the sample in it, under MMDetection's keys."""
         boxes, labels, ignored = (np.concatenate(column) for column in zip(*self.rows))

@@ -24,6 +24,10 @@ class ObjectCrop(CachedTransform):
         balance: An object is drawn in proportion to its class's count to the power of −`balance`.
         background: The share of windows that lie anywhere in the sample's own image. All do once mosaic is off.
         zoom: The largest factor by which a window is enlarged or shrunk.
+        turn_prob: The share of windows that are turned by one, two or three quarters, as views from above are.
+        final_crop: The least side once mosaic is off. Wider windows at the end of a run accustom the network and
+            its norms to whole frames, in which few points lie near an edge. With any sampler but `TicketSampler`,
+            it holds throughout.
         min_side, min_visible, keep_ignored: See `Canvas`.
     """
 
@@ -39,9 +43,12 @@ class ObjectCrop(CachedTransform):
         min_side: float = 2.0,
         min_visible: float = 0.25,
         keep_ignored: bool = False,
+        turn_prob: float = 0.0,
+        final_crop: int = 0,
     ) -> None:
         self.size, self.cached_size, self.crop = size, None if native else size, crop
         self.balance, self.background, self.zoom, self.flip_prob = balance, background, zoom, flip_prob
+        self.turn_prob, self.final_crop = turn_prob, final_crop
         self.rules = min_side, min_visible, keep_ignored
         self._listed: ImageCache | None = None
 
@@ -79,6 +86,8 @@ class ObjectCrop(CachedTransform):
         if self._listed is not cache:
             self._list_objects(cache)
         side, odds = self._choose_side(results.get("batch_draw"))
+        if not results.get("batch_has_mosaic"):  # a batch's windows must be of one size
+            side = max(side, min(math.ceil(self.final_crop / SIZE_DIVISOR) * SIZE_DIVISOR, self.size))
         index, zoom, place = results["sample_idx"], self.zoom ** np.random.uniform(-1, 1), np.random.random(2)
         around = bool(np.random.random() >= self.background and results.get("mosaic", True) and len(odds))
         if around:
@@ -90,4 +99,7 @@ class ObjectCrop(CachedTransform):
         canvas = Canvas(side, *self.rules)
         corner = (start + place * (end - start)).clip(first, last)
         canvas.draw(cache, index, -corner, zoom, np.array([0, 0, side, side]))
-        return dict(canvas.finish(results, np.random.random() < self.flip_prob), mosaic=around)
+        flip = np.random.random() < self.flip_prob
+        if self.turn_prob and np.random.random() < self.turn_prob:
+            canvas.turn(np.random.randint(1, 4))
+        return dict(canvas.finish(results, flip), mosaic=around)

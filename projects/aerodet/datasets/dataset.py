@@ -119,6 +119,7 @@ class AerialDataset(BaseDetDataset):
         if not self.test_mode:
             info["mosaic"] = idx.mosaic if isinstance(idx, SampleIndex) else bool(self._mosaic_open)
             info["batch_draw"] = idx.batch_draw if isinstance(idx, SampleIndex) else None
+            info["batch_has_mosaic"] = isinstance(idx, SampleIndex) and idx.batch_has_mosaic
         return self.pipeline(info)
 
 

@@ -18,6 +18,7 @@ class SampleIndex(int):
     seed: tuple[int, int, int]
     mosaic: bool
     batch_draw: float | None = None  # a random number below 1 that its whole batch shares, if batches are known
+    batch_has_mosaic: bool = False  # whether any sample of its batch has, if batches are known
 
     @classmethod
     def of(cls, image: int, seed: tuple[int, int, int], mosaic: bool) -> "SampleIndex":
@@ -52,13 +53,16 @@ class TicketSampler(DefaultSampler):
     def __len__(self) -> int:
         return self.num_samples * self.repeats
 
+    def _has_mosaic(self, position: int) -> bool:
+        return self.epoch + position / len(self) < self._mosaic_epochs - 1e-9
+
     def __iter__(self) -> Iterator[int]:
         images = list(super().__iter__()) * self.repeats
         draws = np.random.default_rng((self.seed, self.epoch)).random(len(images)).tolist()  # alike on all ranks
         for position in range(self._first, len(images)):
             seed = (self.seed, self.epoch, position * self.world_size + self.rank)
-            mosaic = self.epoch + position / len(images) < self._mosaic_epochs - 1e-9
-            index = SampleIndex.of(images[position], seed, mosaic)
+            index = SampleIndex.of(images[position], seed, self._has_mosaic(position))
             if self._batch_size:
                 index.batch_draw = draws[position // self._batch_size]
+                index.batch_has_mosaic = self._has_mosaic(position - position % self._batch_size)
             yield index

@@ -11,9 +11,11 @@ from aerodet.models.layers.c2f import WPFA, C2f, C2fGAM, DSC2f, DSC2f2, DSC2f3
 from aerodet.models.layers.ds_conv import DSConv
 from aerodet.models.layers.gam import GAM
 from aerodet.models.layers.mfea import MFEA
+from aerodet.models.layers.residual import ResidualBlocks
 from aerodet.models.layers.rfa_conv import RFAConv
 from aerodet.models.losses.infl_ciou import INFLCIoULoss
 from aerodet.models.necks.esfd import ESFD
+from aerodet.models.necks.top_down import TopDownFPN
 
 __all__ = [
     "ESFD",
@@ -32,9 +34,11 @@ __all__ = [
     "INFLCIoULoss",
     "ModularCSPDarknet",
     "RFAConv",
+    "ResidualBlocks",
     "SharedHeadModule",
     "SparseTaskAlignedAssigner",
     "SparseYOLOv8Head",
     "TimmBackbone",
     "TinyObjectAssigner",
+    "TopDownFPN",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mmcv.cnn import ConvModule
 from mmyolo.models.backbones import YOLOv8CSPDarknet
 from mmyolo.registry import MODELS
 from torch import nn
@@ -18,6 +19,8 @@ class ModularCSPDarknet(YOLOv8CSPDarknet):
         widths, depths: Channels of the stem and of each stage, and bottlenecks of each stage, before the scale
             factors. They may end before P5.
         pooling: Whether such a backbone ends in SPPF.
+        stem_stride: 2 as in YOLOv8, or 4 for a 6×6 stem, which brings four times the pixels onto the same grid.
+            The stages' strides are then 8, 16 and so on.
     """
 
     def __init__(
@@ -26,8 +29,12 @@ class ModularCSPDarknet(YOLOv8CSPDarknet):
         widths: Sequence[int] = (),
         depths: Sequence[int] = (),
         pooling: bool = True,
+        stem_stride: int = 2,
         **kwargs: Any,
     ) -> None:
+        if stem_stride not in (2, 4):
+            raise AerodetError(f"backbone stem_stride must be 2 or 4, not {stem_stride!r}")
+        self.stem_stride = stem_stride
         if widths or depths:
             stages = [[*row, True, False] for row in zip(widths[:-1], widths[1:], depths, strict=True)]
             stages[-1][-1] = pooling
@@ -40,6 +47,13 @@ class ModularCSPDarknet(YOLOv8CSPDarknet):
                     raise AerodetError(f"backbone blocks: stage {stage} is named twice, or is not one of 1 to 4")
                 self.block_cfgs[stage] = cfg
         super().__init__(**kwargs)
+
+    def build_stem_layer(self) -> nn.Module:
+        stock = super().build_stem_layer()
+        if self.stem_stride == 2:
+            return stock
+        layer_args = dict(norm_cfg=self.norm_cfg, act_cfg=self.act_cfg)
+        return ConvModule(stock.in_channels, stock.out_channels, 6, stride=4, padding=1, **layer_args)
 
     def build_stage_layer(self, stage_idx: int, setting: list) -> list[nn.Module]:
         layers = super().build_stage_layer(stage_idx, setting)
