@@ -107,6 +107,7 @@ def test_the_breakdown_and_the_plots(pair, tmp_path, capsys):
     assert np.argwhere(breakdown["confusion"]).tolist() == [[3, 3], [3, 10], [4, 3], [8, 10], [10, 0]]
     for name in ("pr_curve", "f1_curve", "confusion_matrix"):
         assert cv2.imread(str(tmp_path / f"out/{name}.png")).std() > 10
+    assert all((tmp_path / f"out/{name}_curve.pdf").read_bytes().startswith(b"%PDF") for name in ("pr", "f1"))
 
 
 def test_bad_results_are_named(pair, tmp_path, capsys):

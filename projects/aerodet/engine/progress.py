@@ -1,6 +1,7 @@
 """What a run shows on the console. MMEngine's full log goes to the run's folder."""
 
 import math
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from tqdm import tqdm
 from aerodet.engine.optim import SummingOptimWrapper
 from aerodet.engine.schedule_hook import ScheduleHook
 from aerodet.evaluation.metric import ProtocolMetric
-from aerodet.evaluation.outcome import Outcome
-from aerodet.evaluation.report import write_json
+from aerodet.evaluation.outcome import TABLES_FILE, Outcome
+from aerodet.evaluation.report import class_table, write_json
 from aerodet.spec.resume import BEST
 from aerodet.spec.schedule import scheduler_of
 from aerodet.weights.checkpoint import read_checkpoint
@@ -40,12 +41,24 @@ def best_threshold(runner: Any) -> float | None:
     return best[0] if best else None
 
 
-def _report(runner: Any, loop: Any, metrics: dict[str, float], folder: Path) -> None:
+def _save_report(runner: Any, loop: Any, metrics: dict[str, float], folder: Path) -> str:
+    """Save the scores and plots of the latest run of a validation or test loop, and return all their tables."""
     report = "\n\n".join(outcome.report(folder) for outcome in _outcomes(loop))
     report = report or "\n".join(f"{key}: {value}" for key, value in metrics.items())
     runner.logger.info(f"\n{report}")
     write_json(folder / "scores.json", metrics)  # of every metric, ours or not
-    say(f"\n{report}\n\nScores and plots are in {folder}")
+    return report
+
+
+def _next_steps(best_file: Path, batches_an_epoch: int) -> list[str]:
+    """Say what a run's best checkpoint is, and how to use it."""
+    best = Meta.of(read_checkpoint(best_file), best_file)
+    lines = [
+        f"{best_file} is from epoch {best.iter / batches_an_epoch:.4g}, with {best.metric} {best.score or 0:.4f}."
+    ]
+    if best.conf is not None:
+        lines.append(f"Its F1 is best at the score threshold {best.conf:g}, which it stores for `detect`.")
+    return [*lines, "", f"Next: aerodet detect {shlex.quote(str(best_file))} IMAGES --out found"]
 
 
 def _bar(**kwargs: Any) -> tqdm:
@@ -54,7 +67,7 @@ def _bar(**kwargs: Any) -> tqdm:
 
 @HOOKS.register_module()
 class ProgressHook(Hook):
-    """A bar with the time left, a line per validation, the results tables, and `scores.json`.
+    """A bar with the time left, a line per validation, a closing summary, and the files of scores.
 
     Args:
         test_report: Whether a test gets the tables and the file too.
@@ -134,7 +147,8 @@ class ProgressHook(Hook):
     def after_test_epoch(self, runner: Any, metrics: Any = None) -> None:
         self._close_images()
         if self.test_report and metrics:
-            _report(runner, runner.test_loop, metrics, Path(runner.log_dir))
+            report = _save_report(runner, runner.test_loop, metrics, Path(runner.log_dir))
+            say("", report, "", f"Scores and plots are in {runner.log_dir}")
 
     @master_only
     def after_train(self, runner: Any) -> None:
@@ -142,10 +156,12 @@ class ProgressHook(Hook):
         if not self.metrics:
             return
         folder = Path(runner.work_dir)
-        _report(runner, runner.val_loop, self.metrics, folder)
-        if (path := folder / BEST).is_file():
-            best = Meta.of(read_checkpoint(path), path)
-            epochs = best.iter / len(runner.train_dataloader)
-            say(f"{path} is from epoch {epochs:.4g}, with {best.metric} {best.score or 0:.4f}")
-            if best.conf is not None:
-                say(f"Its F1 is best at the score threshold {best.conf:g}, which `aerodet detect` will use")
+        report = _save_report(runner, runner.val_loop, self.metrics, folder)
+        scores = [each for outcome in _outcomes(runner.val_loop) for each in outcome.scores]
+        if scores:
+            say("", class_table(scores[0]), "")
+            say(f"That is the last validation. {folder / TABLES_FILE} has more tables, and plots lie beside it.")
+        else:
+            say("", report, "", f"These scores are saved in {folder}")
+        if (folder / BEST).is_file():
+            say(*_next_steps(folder / BEST, len(runner.train_dataloader)))

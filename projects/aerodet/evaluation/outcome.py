@@ -10,8 +10,13 @@ from aerodet.evaluation.report import format_scores, write_json
 from aerodet.evaluation.scoring import score
 from aerodet.evaluation.tables import Detections
 from aerodet.evaluation.threshold import ClassCurves
+from aerodet.files import write_text
 
-REPORT_FILES = ("scores.json", "breakdown.json", "pr_curve.png", "f1_curve.png", "confusion_matrix.png")
+TABLES_FILE = "scores.txt"
+REPORT_FILES = (
+    *(TABLES_FILE, "scores.json", "breakdown.json", "confusion_matrix.png"),
+    *("pr_curve.png", "pr_curve.pdf", "f1_curve.png", "f1_curve.pdf"),
+)
 
 
 class Outcome:
@@ -38,14 +43,16 @@ class Outcome:
         return ClassCurves.of(self.scores[0].protocol, *self.inputs)
 
     def report(self, folder: Path | None) -> str:
-        """The tables as text. With `folder`, they and the plots are saved there too."""
+        """Return the tables as text. With `folder`, they and the plots are saved there too."""
         if not self.scores:
             return ""
         breakdown = self.breakdown
+        tables = "\n\n".join([*map(format_scores, self.scores), breakdown.as_text()])
         if folder:
             from aerodet.evaluation.plots import save_plots  # Matplotlib is slow to import
 
+            write_text(folder / TABLES_FILE, tables + "\n")
             write_json(folder / "scores.json", self.metrics)
             write_json(folder / "breakdown.json", breakdown.as_dict())
             save_plots(folder, self.curves, breakdown)
-        return "\n\n".join([*map(format_scores, self.scores), breakdown.as_text()])
+        return tables

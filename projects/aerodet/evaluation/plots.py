@@ -15,7 +15,7 @@ _MAX_NAMED = 20
 def _curves(
     path: Path, x: np.ndarray, curves: dict[str, np.ndarray], best: tuple[float, float] | None, **labels: str
 ) -> None:
-    with chart(path, **labels) as axes:
+    with chart([path, path.with_suffix(".pdf")], **labels) as axes:
         lines = [
             axes.plot(x, y, linewidth=1, linestyle="--" if n >= 10 else "-")[0]
             for n, y in enumerate(curves.values())

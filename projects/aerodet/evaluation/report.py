@@ -25,15 +25,21 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     )
 
 
-def format_scores(scores: Scores) -> str:
+def class_table(scores: Scores) -> str:
+    """Return the protocol's name, above a table with a row for all classes and one for each."""
     columns = scores.per_class
     rows: list[list[object]] = [["all", sum(scores.objects.values()), *(scores.overall[key] for key in columns)]]
     rows += [
         [name, count, *(values[name] for values in columns.values())] for name, count in scores.objects.items()
     ]
-    text = f"Protocol: {scores.protocol}\n{table(['class', 'objects', *columns], rows)}"
-    rest = [f"{key} {_cell(value)}" for key, value in scores.overall.items() if key not in columns]
-    return "\n".join([text, *("  ".join(rest[start : start + 6]) for start in range(0, len(rest), 6))])
+    return f"Protocol: {scores.protocol}\n{table(['class', 'objects', *columns], rows)}"
+
+
+def format_scores(scores: Scores) -> str:
+    """Return the `class_table`, followed by the figures that the protocol gives only for all classes together."""
+    rest = [f"{key} {_cell(value)}" for key, value in scores.overall.items() if key not in scores.per_class]
+    lines = ["  ".join(rest[start : start + 6]) for start in range(0, len(rest), 6)]
+    return "\n".join([class_table(scores), *lines])
 
 
 def to_json(content: dict[str, Any]) -> str:
