@@ -19,6 +19,7 @@ from aerodet.files import printable
 
 
 def complain(message: object) -> None:
+    """Print an error to stderr, above any progress bar."""
     tqdm.write(printable(f"aerodet: error: {message}"), file=sys.stderr)
 
 

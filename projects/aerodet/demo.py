@@ -20,6 +20,7 @@ def _fail(error: AerodetError) -> None:
 
 
 def run_demo(out: Path, config: str, minutes: float) -> None:
+    """Draw scenes into `out`, train `config` on them for at most `minutes`, and save pictures of its boxes."""
     data, run = out / "synthetic_data", out / "run"
     number = 1
     while any(run.glob("*.pth")):

@@ -16,6 +16,7 @@ def silence_telemetry() -> None:
 
 
 def require(module: str, extra: str) -> Any:
+    """Import and return `module`. If it is missing, the error names the `extra` that installs it."""
     silence_telemetry()
     try:
         return import_module(module)

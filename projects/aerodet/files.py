@@ -43,6 +43,7 @@ def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def read_text(path: Path) -> str:
+    """Return the text of a UTF-8 file, with or without a BOM. An error names the file."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -52,7 +53,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path, schema: Any = Any) -> Any:
-    """`schema` is a type for msgspec to check the content against."""
+    """Return the content of a JSON file, which msgspec checks against the type `schema`."""
     try:
         return msgspec.json.decode(path.read_bytes().removeprefix(BOM_UTF8), type=schema, strict=False)
     except msgspec.ValidationError as error:
@@ -64,7 +65,12 @@ def read_json(path: Path, schema: Any = Any) -> Any:
 
 
 def output_folder(chosen: Path | None, default: Path, data: str | Path | None, flag: str) -> Path:
-    """`chosen`, or else `default`; never the data folder, and never inside it by default."""
+    """Return the folder `chosen`, or else `default`.
+
+    Args:
+        data: The data folder. It is refused as the output, and so is a default that lies inside it.
+        flag: The flag that chooses another, for the message.
+    """
     folder = chosen or default
     if data is not None:
         here, there = folder.resolve(), Path(str(data)).expanduser().resolve()
@@ -150,6 +156,7 @@ def remove_partial_files(folder: Path, of: Container[Path] | None = None) -> Non
 
 
 def write_text(path: Path, text: str) -> None:
+    """Save `text` as UTF-8, atomically."""
     with atomic_write(path) as file:
         file.write(text.encode("utf-8"))
 
@@ -160,10 +167,10 @@ def printable(name: str) -> str:
 
 
 def spreadsheet_text(cell: str) -> str:
-    """Spreadsheets would run it as a formula."""
+    """Return `cell` in a form that a spreadsheet shows as text, where it would run it as a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def plain_text(cell: str) -> str:
-    """Undo `spreadsheet_text`."""
+    """Return the text that `spreadsheet_text` made `cell` from."""
     return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell

@@ -12,11 +12,11 @@ class CompilableHead(ABC):
 
     @abstractmethod
     def training_layers(self) -> str:
-        """The name of the method that runs the head's layers in a training step."""
+        """Return the name of the method that runs the head's layers in a training step."""
 
 
 def compile_network(model: nn.Module, options: dict[str, Any]) -> bool:
-    """Compiles a detector's backbone, neck and head layers in place. Its parameters keep their names.
+    """Compile a detector's backbone, neck and head layers in place. Its parameters keep their names.
 
     Args:
         model: The detector itself, without a distributed wrapper.

@@ -11,7 +11,7 @@ from aerodet.errors import AerodetError
 
 @cache
 def has_fast_bfloat16(device_type: str) -> bool:
-    """Elsewhere bfloat16 is emulated, and slower than float32."""
+    """Return whether that kind of device has instructions for bfloat16. Emulated, it is slower than float32."""
     if device_type == "cuda":
         return torch.cuda.get_device_capability()[0] >= 8
     flags = Path("/proc/cpuinfo")
@@ -19,7 +19,7 @@ def has_fast_bfloat16(device_type: str) -> bool:
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """The device of that name. Without one: that of AERODET_DEVICE, else CUDA if it is there, else the CPU.
+    """Return the device of that name; without one, that of AERODET_DEVICE, else CUDA, else the CPU.
 
     Apple's MPS is used only when it is named.
     """
@@ -35,7 +35,7 @@ def pick_device(name: str | None = None) -> torch.device:
 
 
 def wait_for(device: torch.device) -> None:
-    """Returns once `device` has finished all the work that it was given."""
+    """Wait until `device` has finished all the work that it was given."""
     if device.type == "mps":
         torch.mps.synchronize()
     elif device.type != "cpu":
@@ -43,14 +43,14 @@ def wait_for(device: torch.device) -> None:
 
 
 def device_name(device: torch.device) -> str:
-    """The device as a report should name it."""
+    """Return the device as a report should name it."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"{device}, {torch.get_num_threads()} threads"
 
 
 def training_precision(amp: bool | str, device_type: str) -> torch.dtype | None:
-    """The type that `optim_wrapper.amp` stands for on a device, or None for float32 throughout."""
+    """Return the type that `optim_wrapper.amp` stands for on a device, or None for float32 throughout."""
     if amp in ("float16", "bfloat16"):
         return getattr(torch, str(amp))
     if amp not in (True, False, "auto", "native"):

@@ -54,7 +54,7 @@ def _fold(layer: ConvModule) -> None:
 
 
 def fold_norms(model: nn.Module) -> nn.Module:
-    """Folds each batch norm into the convolution before it, in place. The weights must not change afterwards.
+    """Fold each batch norm into the convolution before it, in place. The weights must not change afterwards.
 
     A layer with a `forward` of its own, or with a hook on its convolution or norm, stays as it is.
 

@@ -55,6 +55,7 @@ class LeanConvModule(ConvModule):
 
 
 def make_lean(model: nn.Module) -> None:
+    """Turn each plain convolution, batch norm and activation in `model` into a `LeanConvModule`, in place."""
     for layer in model.modules():
         if (
             type(layer) is ConvModule

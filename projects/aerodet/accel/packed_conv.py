@@ -23,6 +23,7 @@ def _working_type(x: Tensor) -> torch.dtype:
 
 
 def can_pack(x: Tensor) -> bool:
+    """Return whether a `PackedConv` may run on the map `x`, here and now."""
     if not AVAILABLE or torch.is_grad_enabled() or is_capturing() or x.device.type != "cpu" or not len(x):
         return False
     if not forms_for(x.device).packed_convolutions:

@@ -15,7 +15,7 @@ class ChannelsFirstAvgPool2d(nn.AvgPool2d):
 
 
 def guard_padded_pooling(model: nn.Module) -> None:
-    """Makes each padded `AvgPool2d` of `model`, as in Res2Net or a user's block, read channels-first maps."""
+    """Make each padded `AvgPool2d` of `model`, as in Res2Net or a user's block, read channels-first maps."""
     for layer in model.modules():
         if type(layer) is nn.AvgPool2d and layer.padding not in (0, (0, 0)):
             layer.__class__ = ChannelsFirstAvgPool2d

@@ -25,7 +25,7 @@ def _synchronised(norm: _BatchNorm, name: str) -> nn.Module:
 
 
 def synchronise_norms(model: nn.Module) -> None:
-    """Turns the batch norms of `model` into synchronised ones, in place, with the same parameters."""
+    """Turn the batch norms of `model` into synchronised ones, in place, with the same parameters."""
     for name, norm in list(model.named_modules(remove_duplicate=False)):
         if isinstance(norm, _BatchNorm) and not isinstance(norm, nn.SyncBatchNorm):
             parent, _, attribute = name.rpartition(".")

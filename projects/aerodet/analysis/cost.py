@@ -104,14 +104,32 @@ def _count(model: nn.Module, parts: dict[str, nn.Module], shape: Shape) -> dict[
 
 
 def count(model_cfg: dict, shape: Shape) -> dict[str, Any]:
-    """`parameters`, and `gflops`: twice the multiply-adds of all convolutions and matrix products."""
+    """Count what a model costs on one image.
+
+    Args:
+        model_cfg: The `model` of a config.
+        shape: The image's height and width.
+
+    Returns:
+        `parameters`, and `gflops`: twice the multiply-adds of all convolutions and matrix products.
+    """
     return _count(*_build(model_cfg, 0), shape)[""]
 
 
 def profile(
     model_cfg: dict, shape: Shape, device: str | None = None, depth: int = 2, repeats: int = 10
 ) -> dict[str, Any]:
-    """`count`, with `latency_ms` and `memory_mb` of one image's pass, and the same for each of `parts`."""
+    """Measure one image's pass through a model, in all and part by part.
+
+    Args:
+        model_cfg, shape: As for `count`.
+        device: Where to run it; None is the default device.
+        depth: How many levels of modules are listed as parts.
+        repeats: The passes whose median is the latency.
+
+    Returns:
+        What `count` returns, with `latency_ms` and `memory_mb`; and the same for each of `parts`.
+    """
     for side in shape:
         require_network_size("size", side)
     reuse_freed_memory()
@@ -143,6 +161,7 @@ def profile(
 
 
 def as_text(costs: dict[str, Any]) -> str:
+    """Return the result of `profile` as a table."""
     rows = [
         [name, cost["parameters"], *(f"{cost[key]:.2f}" for key in ("gflops", "latency_ms", "memory_mb"))]
         for name, cost in (costs["parts"] | {"all": costs}).items()

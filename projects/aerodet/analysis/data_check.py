@@ -38,12 +38,12 @@ class DataReport:
         return np.sqrt((self.corners[:, 2:] - self.corners[:, :2]).prod(1))
 
     def first_box(self) -> list[float] | None:
-        """The first object as x1, y1, x2, y2 in its image's pixels, to compare with its label file."""
+        """Return the first object as x1, y1, x2, y2 in its image's pixels, to compare with its label file."""
         boxes = (box for split in self.splits.values() for record in split.records for box in record.targets()[0])
         return next((box.round(4).tolist() for box in boxes), None)
 
     def too_small(self) -> dict[str, float]:
-        """The share of objects that contain no grid point, and so get no positive in training."""
+        """Return the share of objects that contain no grid point, and so get no positive in training."""
         shares = {}
         for name, strides in STRIDES.items():
             cells = self.corners[:, None] / np.array(strides)[:, None] - 0.5

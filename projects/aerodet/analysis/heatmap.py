@@ -27,12 +27,12 @@ FALLBACK = 5  # detections to explain where none reaches the threshold
 
 
 def grad_cam(maps: Tensor, grads: Tensor) -> Tensor:
-    """(C, H, W) activations and gradients to an (H, W) map."""
+    """Return Grad-CAM's (H, W) map for the (C, H, W) activations `maps` and their gradients."""
     return (grads.mean((1, 2), keepdim=True) * maps).sum(0).relu()
 
 
 def grad_cam_plus_plus(maps: Tensor, grads: Tensor) -> Tensor:
-    """Its Eq. 19, α = g² / (2g² + g³ ΣA), with g² cancelled.
+    """Return Grad-CAM++'s map likewise. Its weights are Eq. 19's α = g² / (2g² + g³ ΣA), with g² cancelled.
 
     It assumes ReLU maps. SiLU's can sum to less than zero, where α has a pole, so only their positive part counts.
     """

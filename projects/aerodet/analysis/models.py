@@ -16,7 +16,7 @@ _PIXELS_ACROSS_A_PAGE = 2800  # 400 an inch
 
 
 def distinct_names(models: Sequence[Path]) -> list[str]:
-    """Each path without the folders that all share."""
+    """Return each path without the folders that all share."""
     paths = [model.absolute() for model in models]
     shared = Path(os.path.commonpath([path.parent.parent for path in paths]))
     return [path.relative_to(shared).as_posix() for path in paths]
@@ -38,6 +38,7 @@ def save_picture(stem: Path, panels: Sequence[np.ndarray], captions: Sequence[st
 
 
 def paired_configs(models: Sequence[Path], configs: Sequence[str]) -> list[tuple[Path, str | None]]:
+    """Return each model with its entry of `configs`, or with None where it uses the config that it carries."""
     if configs and len(configs) != len(models):
         raise AerodetError(f"--config takes one config for each of the {len(models)} models; 'none' uses its own")
     return [

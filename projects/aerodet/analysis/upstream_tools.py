@@ -17,7 +17,7 @@ from aerodet.spec.settings import SETTINGS
 
 
 def tools(package: str) -> dict[str, Path]:
-    """By their path below the package's `tools`, without the suffix."""
+    """Return the scripts of mmdet or mmyolo, by their path below the package's `tools`, without the suffix."""
     folder = config_folder(package).parent / "tools"
     return {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.py"))}
 
@@ -43,6 +43,7 @@ def _with_complete_config(arguments: list[str], scratch: Path) -> list[str]:
 
 
 def run_tool(package: str, name: str, arguments: Sequence[str]) -> None:
+    """Run the script `name` of mmdet or mmyolo in this process, with the command-line `arguments`."""
     known, name = tools(package), name.removeprefix("tools/").removesuffix(".py")
     script = known.get(name) or next((path for key, path in known.items() if key.endswith(f"/{name}")), None)
     if script is None:

@@ -1,7 +1,7 @@
 """The `aerodet` command.
 
-Each module here is a command of that name, but for `common` and those that start with an underscore. It parses
-arguments, and imports what it runs only when it runs it.
+Each module here is a command of that name, but for `common`. Its `add_arguments` declares the flags. Its `run`
+takes them parsed, may return an exit status, and only then imports what it needs.
 """
 
 import argparse
@@ -18,8 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="aerodet", description="Small-object detection for drone imagery.")
     parser.add_argument("--version", action="version", version=f"aerodet {aerodet.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    found = [module.name for module in pkgutil.iter_modules(__path__)]
-    names = [name for name in found if name != "common" and not name.startswith("_")]
+    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "common"]
     modules = {name: import_module(f"{__name__}.{name}") for name in names}
     for name, module in modules.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))

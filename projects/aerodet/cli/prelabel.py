@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from aerodet.cli._detector import add_detector_arguments, detector_options
+from aerodet.cli.common import add_detector_arguments, detector_options
 from aerodet.console import complain
 from aerodet.outputs import Job, add_overwrite_argument
 

@@ -6,7 +6,7 @@ _TAKES_DEVICE = torch.__version__ >= "2.4"
 
 
 def autocast_type(device_type: str) -> torch.dtype | None:
-    """The type that autocast computes in on that kind of device, or None where it is off."""
+    """Return the type that autocast computes in on that kind of device, or None where it is off."""
     if _TAKES_DEVICE:
         return torch.get_autocast_dtype(device_type) if torch.is_autocast_enabled(device_type) else None
     if device_type == "cpu":

@@ -20,6 +20,7 @@ def _installed_path(package: str) -> str:
 
 
 def config_folder(package: str) -> Path:
+    """Return the folder that `PACKAGE::` stands for."""
     return CONFIG_DIR if package == "aerodet" else Path(_installed_path(package), ".mim", "configs")
 
 
@@ -36,4 +37,5 @@ def _patch(module: ModuleType) -> None:
 
 
 def install() -> None:
+    """Patch MMEngine's config reader, now or when it is imported."""
     when_imported("mmengine.config.config", _patch)

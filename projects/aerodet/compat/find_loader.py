@@ -18,6 +18,7 @@ def _patch(module: ModuleType) -> None:
 
 
 def install() -> None:
+    """Patch those modules, now or when they are imported, if this Python needs it."""
     if not hasattr(pkgutil, "find_loader"):
         when_imported("mmengine.utils.dl_utils.misc", _patch)
         when_imported("mmcv.utils.ext_loader", _patch)

@@ -34,6 +34,7 @@ class _Watcher:
 
 
 def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
+    """Call `action` with the module `name` once it has been imported, or now if it already has been."""
     if name in sys.modules:
         action(sys.modules[name])
     else:

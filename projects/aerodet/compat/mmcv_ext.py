@@ -50,9 +50,11 @@ class _StandIn(Loader):
 
 
 def install() -> None:
+    """Offer the stand-in to Python's import system."""
     sys.meta_path.append(_StandIn())
 
 
 @cache
 def has_compiled_mmcv() -> bool:
+    """Return whether `mmcv._ext` is MMCV's own, and not the stand-in."""
     return not isinstance(import_module(NAME).__loader__, _StandIn)

@@ -17,6 +17,7 @@ def _add_location(module: ModuleType) -> None:
 
 
 def install() -> None:
+    """Tell the registries where aerodet's parts are, or load the parts now if that is too late."""
     if "mmyolo.registry" in sys.modules:  # its first look-up may be past
         import_module(PARTS)
     else:

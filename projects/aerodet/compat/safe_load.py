@@ -33,6 +33,7 @@ def _load_foreign(path: Path) -> Any:
 
 
 def safe_load(path: Path) -> Any:
+    """Return the content of a `torch.save` file, on the CPU, without running any code that it names."""
     if not path.is_file():
         raise AerodetError(f"{path}: no such checkpoint file")
     try:

@@ -60,7 +60,7 @@ class Canvas:
                 boxes[:] = np.stack([self.size - bottom, left, self.size - top, right], axis=1)
 
     def finish(self, results: dict, flip: bool) -> dict:
-        """`results` with the sample in it, under MMDetection's keys."""
+        """Return `results` with the sample in it, under MMDetection's keys. With `flip`, it is mirrored."""
         boxes, labels, ignored = (np.concatenate(column) for column in zip(*self.rows))
         if flip:
             boxes[:, [0, 2]] = self.size - boxes[:, [2, 0]]

@@ -11,7 +11,7 @@ from aerodet.datasets.records import NO_CLASS
 
 @COLLATE_FUNCTIONS.register_module()
 def collate_with_ignored(samples: Sequence[dict]) -> dict:
-    """MMYOLO's batch, with a row of the label −1 for each ignored box. `SparseYOLOv8Head` learns nothing there."""
+    """Return MMYOLO's batch, with a row of the label −1 for each box in which nothing is to be learnt."""
     batch = yolov5_collate(samples)
     rows = [batch["data_samples"]["bboxes_labels"]]
     for image, sample in enumerate(samples):

@@ -57,7 +57,7 @@ class AerialDataset(BaseDetDataset):
         return [dict(img_id=index, record=record) for index, record in enumerate(split.records)]
 
     def filter_data(self) -> list[dict]:
-        """Apply MMDetection's `filter_cfg`, which has `filter_empty_gt` and `min_size`."""
+        """Return the images that pass MMDetection's `filter_cfg`, which has `filter_empty_gt` and `min_size`."""
         rules = {} if self.test_mode else self.filter_cfg or {}
 
         def passes(record: Record) -> bool:
@@ -86,7 +86,7 @@ class AerialDataset(BaseDetDataset):
         return self.caches[size]
 
     def get_data_info(self, idx: int, with_instances: bool = True) -> dict:
-        """The record, and the same in the form that MMDetection's transforms and tools read."""
+        """Return the record, and the same in the form that MMDetection's transforms and tools read."""
         if not self._fully_initialized:
             self.full_init()
         info = self.data_list[idx]

@@ -41,7 +41,8 @@ class Layout:
 
 
 def _layouts(root: Path, format: str | None) -> list[Layout]:
-    names = [format] if format else list(FORMATS) if root.is_dir() else ["coco", "yolo"]
+    possible = list(FORMATS) if root.is_dir() else ["coco", "yolo"]  # these two have a file that names the rest
+    names = [format] if format else possible
     found = (Layout(root, name, FORMATS[name].find(root)) for name in names)
     return [layout for layout in found if layout.readers]
 
@@ -52,16 +53,22 @@ def _not_found(place: Path, format: str | None) -> str:
     if format and (others := _layouts(place, None)):
         return f"found no {wanted} in it, but {others[0].format} data; leave --format out"
     inner = []
-    for folder in subfolders(place)[:_SUBFOLDERS_TRIED] if place.is_dir() else ():
-        with suppress(AerodetError, OSError):
-            inner += [f"{folder.name} ({layout.format})" for layout in _layouts(folder, format)]
+    if place.is_dir():
+        for folder in subfolders(place)[:_SUBFOLDERS_TRIED]:
+            with suppress(AerodetError, OSError):
+                inner += [f"{folder.name} ({layout.format})" for layout in _layouts(folder, format)]
     if inner:
         return f"is no {wanted} itself; name one of those in it: {', '.join(inner)}"
     return f"found no {wanted} in it. {what_is_missing(place)} docs/data.md shows the layouts."
 
 
 def discover(root: str | Path, format: str | None = None) -> Layout:
-    """`root` is a data set's folder, one split's folder, a COCO JSON file, or YOLO's YAML or `.data` file."""
+    """Return the format and the splits of a data set.
+
+    Args:
+        root: Its folder, one split's folder, a COCO JSON file, or YOLO's YAML or `.data` file.
+        format: The only format to look for.
+    """
     root = Path(root)
     if _memo is not None and (root, format) in _memo:
         return _memo[root, format]

@@ -8,6 +8,7 @@ from aerodet.media.images import read_image
 
 
 def read_record_image(record: Record) -> np.ndarray:
+    """Return a record's image as 8-bit BGR. One that is not of the size that its labels are for is refused."""
     image = read_image(record.path, record.pixel_rules)
     if record.window:
         left, top, right, bottom = record.window

@@ -50,11 +50,11 @@ class Record:
         return replace(self, boxes=self.boxes[keep], labels=self.labels[keep], kinds=self.kinds[keep], areas=areas)
 
     def corners(self) -> np.ndarray:
-        """All boxes as x1, y1, x2, y2, cut to the image."""
+        """Return all boxes as x1, y1, x2, y2, cut to the image."""
         return to_corners(self.boxes).clip(0, [self.width, self.height] * 2)
 
     def targets(self) -> tuple[np.ndarray, np.ndarray]:
-        """Corners and labels of the objects."""
+        """Return the corners and the labels of the objects, which leaves out ignored and flawed boxes."""
         keep = self.kinds == Kind.OBJECT
         return self.corners()[keep], self.labels[keep]
 
@@ -81,6 +81,7 @@ class Problem:
 
 
 def raise_errors(problems: Sequence[Problem]) -> None:
+    """Raise the first of `problems` that is an error, with a count of the others."""
     errors = [problem for problem in problems if problem.error]
     if errors:
         more = (
@@ -92,7 +93,7 @@ def raise_errors(problems: Sequence[Problem]) -> None:
 
 
 def summarise(problems: Sequence[Problem]) -> list[str]:
-    """One line per cause, with its count and first places."""
+    """Return one line per cause, with its count and first places."""
     by_cause = defaultdict(list)
     for problem in problems:
         by_cause[problem.cause].append(problem)
@@ -123,7 +124,10 @@ class Split:
         return dict(zip(self.classes, np.bincount(labels, minlength=len(self.classes)).tolist()))
 
     def with_classes(self, classes: Sequence[str], rename: Mapping[str, str] | None = None) -> "Split":
-        """Numbered as in `classes`, matched by name. Objects of other classes are left out, and reported."""
+        """Return the split with its labels numbered as in `classes`, matched by name after `rename`.
+
+        Objects of other classes are left out, and reported.
+        """
         classes = tuple(classes)
         names = [(rename or {}).get(name, name) for name in self.classes]
         if classes == tuple(names) == self.classes:
@@ -141,12 +145,12 @@ class Split:
 
 
 def join(splits: Sequence[Split], source: Path) -> Split:
-    """One split with the images and the classes of all."""
+    """Return one split with the images and the classes of all."""
     classes = tuple(dict.fromkeys(name for split in splits for name in split.classes))
     records = [record for split in splits for record in split.with_classes(classes).records]
     return Split(source, classes, records, [problem for split in splits for problem in split.problems])
 
 
 def evenly_spread(total: int, count: int) -> list[int]:
-    """Up to `count` places among `total`, from the first to the last."""
+    """Return up to `count` places among `total`, from the first to the last."""
     return np.unique(np.linspace(0, total - 1, count).round().astype(int)).tolist()

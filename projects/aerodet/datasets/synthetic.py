@@ -47,7 +47,7 @@ def _paint(rng: np.random.Generator, name: str, patch: np.ndarray) -> None:
 
 
 def draw_scene(rng: np.random.Generator, width: int, height: int) -> tuple[np.ndarray, list[tuple[int, ...]]]:
-    """An image, and its objects as x, y, w, h, VisDrone category."""
+    """Return an image, and its objects as x, y, w, h, VisDrone category."""
     image = _ground(rng, width, height)
     taken = np.zeros((height, width), bool)
     objects: list[tuple[int, ...]] = []
@@ -66,6 +66,7 @@ def draw_scene(rng: np.random.Generator, width: int, height: int) -> tuple[np.nd
 
 
 def write_scenes(root: Path, train: int, val: int, width: int = 192, height: int = 128, seed: int = 0) -> None:
+    """Draw that many `train` and `val` scenes into `root`, in VisDrone's format."""
     rng = np.random.default_rng(seed)
     for split, count in (("train", train), ("val", val)):
         for index in range(count):

@@ -71,8 +71,9 @@ class RunCheckpointHook(Hook):
             self._save(runner, f"epoch_{runner.epoch + 1}.pth", runner.iter)
             kept = [path for path in Path(runner.work_dir).iterdir() if re.fullmatch(r"epoch_\d+\.pth", path.name)]
             kept.sort(key=lambda path: path.stat().st_mtime_ns)
-            for old in kept[: -self.max_keep_ckpts] if self.max_keep_ckpts > 0 else ():
-                old.unlink()
+            if self.max_keep_ckpts > 0:
+                for old in kept[: -self.max_keep_ckpts]:
+                    old.unlink()
         final = runner.iter >= runner.max_iters or runner.train_loop.stop_training
         unsaved = self._seconds_unsaved()
         if numbered or final or unsaved * MAX_SAVING_SHARE >= self._saving_took or unsaved >= 60 * self.minutes:

@@ -31,7 +31,7 @@ def _product_of_rounds(gram: Tensor) -> Tensor:
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """(N, rows, columns) with the same singular vectors, and singular values near 1, by Newton–Schulz."""
+    """Return (N, rows, columns) `matrices` with their singular values brought near 1, by Newton–Schulz."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     x = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)

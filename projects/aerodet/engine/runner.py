@@ -140,9 +140,10 @@ class AerodetRunner(Runner):
             if type_of(loop) == "IterBasedTrainLoop" and "max_iters" in loop:
                 loop.pop("max_epochs", None)  # of the config that this one inherits from
         loop = super().build_train_loop(loop)
-        for dataset in aerial_datasets_in(loop.dataloader.dataset) if self.world_size > 1 else ():
-            for cache in dataset.caches.values():
-                cache.share(all_gather_object)
+        if self.world_size > 1:
+            for dataset in aerial_datasets_in(loop.dataloader.dataset):
+                for cache in dataset.caches.values():
+                    cache.share(all_gather_object)
         return loop
 
     def train(self) -> nn.Module:

@@ -136,7 +136,12 @@ class Extras:
 
 
 def score(model: TrainedModel, spec: ScoringSpec, folder: Path, rank: int = 0, ranks: int = 1) -> Scored:
-    """Run `model` on the images of `spec`. The main process prints the scores, and saves them in `folder`."""
+    """Run `model` on the images of `spec`, and return its detections and scores.
+
+    Args:
+        folder: Where the main process saves the scores, which it also prints.
+        rank, ranks: This process's number, and how many share the images.
+    """
     if spec.own_parts and is_exported(model.path):
         raise AerodetError(f"{model.path}: an export cannot be tested with the config's {spec.own_parts[0]}")
     if spec.own_parts:

@@ -63,7 +63,8 @@ def restore_training_state(runner: Any, checkpoint: dict, meta: Meta) -> None:
         group.update(values)
     # A scheduler derives each rate from the one before, so the new ones run through the past once.
     stepped = [each for each in schedulers if not getattr(each, "need_val_args", False)]
-    for batch in range(1, loop.iter + 1) if stepped else ():
-        for scheduler in stepped:
-            if not scheduler.by_epoch or batch % len(loop.dataloader) == 0:
-                scheduler.step()
+    if stepped:
+        for batch in range(1, loop.iter + 1):
+            for scheduler in stepped:
+                if not scheduler.by_epoch or batch % len(loop.dataloader) == 0:
+                    scheduler.step()

@@ -86,7 +86,7 @@ def _at_score(
 def judge(
     protocol_name: str, record: Record, detections: Detections, classes: Sequence[str], conf: float
 ) -> list[np.ndarray]:
-    """One image's hits, misses and false alarms, each (N, 4) as x, y, w, h, just as `break_down` counts them."""
+    """Return one image's hits, misses and false alarms as `break_down` counts them, each (N, 4) as x, y, w, h."""
     evaluation = _at_score(protocol_name, [record], [detections], classes, conf)
     missed, hits, false = _outcome(evaluation)
     missed[hits.truth] = False
@@ -100,7 +100,10 @@ def break_down(
     classes: Sequence[str],
     conf: float,
 ) -> Breakdown:
-    """A hit has the size of its truth, and a false alarm its own."""
+    """Return the hits, misses and false alarms at IoU 0.5 and the score `conf`, by class and by size.
+
+    A hit has the size of its truth, and a false alarm its own. The other arguments are those of `score`.
+    """
     evaluation = _at_score(protocol_name, records, detections, classes, conf)
     protocol, classes = evaluation.protocol, evaluation.protocol.classes(classes)
     truths, found, background = evaluation.truths, evaluation.found, len(classes)

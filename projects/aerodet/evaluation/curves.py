@@ -20,31 +20,34 @@ class Curve(NamedTuple):
         return len(self.places) / self.truths
 
     def envelope(self) -> tuple[np.ndarray, np.ndarray]:
-        """Recall, and the best precision from there onward, at each true positive."""
+        """Return the recall at each true positive, and the best precision from there onward."""
         hits = np.arange(1, len(self.places) + 1)
         return hits / self.truths, np.maximum.accumulate((hits / self.places)[::-1])[::-1]
 
     def points(self) -> tuple[np.ndarray, np.ndarray]:
-        """Recall and precision at every counted detection."""
+        """Return the recall and the precision at every counted detection."""
         hits = np.bincount(self.places - 1, minlength=self.counted).cumsum()
         return hits / self.truths, hits / np.arange(1, self.counted + 1)
 
 
 def exact_area(curve: Curve) -> float:
+    """Return the area under the curve's envelope, which is the AP of VOC and of VisDrone."""
     return float(curve.envelope()[1].sum() / curve.truths)
 
 
 def sampled_precision(curve: Curve) -> np.ndarray:
+    """Return the curve's envelope at each of `RECALL_STEPS`."""
     recall, precision = curve.envelope()
     return np.append(precision, 0)[np.searchsorted(recall, RECALL_STEPS)]
 
 
 def sampled_area(curve: Curve) -> float:
+    """Return the mean of the `sampled_precision`, which is COCO's AP."""
     return float(sampled_precision(curve).mean())
 
 
 def trapezoid_area(curve: Curve, drop_at_final_recall: bool) -> float:
-    """Ultralytics' area: the envelope at every detection, joined by straight lines and sampled at 101 recalls.
+    """Return Ultralytics' AP: the envelope at every detection, joined by lines and sampled at 101 recalls.
 
     False alarms add no recall, so the line from one true positive to the next starts at the last false alarm
     between them. The envelope there is already that of the next true positive.
@@ -67,7 +70,7 @@ def trapezoid_area(curve: Curve, drop_at_final_recall: bool) -> float:
 
 
 def against_score(curve: Curve, scores: np.ndarray) -> np.ndarray:
-    """Precision, recall and F1, (3, 1000), at each of SCORE_STEPS. `scores` are the counted detections'."""
+    """Return precision, recall and F1, (3, 1000), at `SCORE_STEPS`. `scores` are the counted detections'."""
     if not curve.counted:
         return np.zeros((3, len(SCORE_STEPS)))
     recall, precision = curve.points()
@@ -77,4 +80,5 @@ def against_score(curve: Curve, scores: np.ndarray) -> np.ndarray:
 
 
 def best_f1_step(mean_f1: np.ndarray) -> int:
+    """Return the place in `SCORE_STEPS` at which `mean_f1` is highest, once smoothed as Ultralytics does."""
     return int(np.convolve(np.pad(mean_f1, 50, "edge"), np.ones(101) / 101, "valid").argmax())

@@ -23,7 +23,7 @@ class Pairs(NamedTuple):
 
 
 def overlapping(found: Boxes, found_groups: np.ndarray, truths: Boxes, truth_groups: np.ndarray) -> Pairs:
-    """Every pair in one group whose boxes intersect.
+    """Return every pair of a detection and a truth that are in one group and intersect.
 
     Truths are sorted along x within their group, so each detection need only try a short run of them.
     """
@@ -67,12 +67,12 @@ def overlapping(found: Boxes, found_groups: np.ndarray, truths: Boxes, truth_gro
 
 
 def firsts(sorted_values: np.ndarray) -> np.ndarray:
-    """The position at which each run of equal non-negative values starts."""
+    """Return the position at which each run of equal non-negative values starts."""
     return np.flatnonzero(np.diff(sorted_values, prepend=-1))
 
 
 def greedy(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The positions of the pairs that greedy matching takes.
+    """Return the positions of the pairs that greedy matching takes.
 
     Pairs come sorted by detection, best first, and within one by its preference. A detection's favourite is
     settled once no better detection can still want that truth, so each round settles many at a time.

@@ -40,9 +40,10 @@ def _confusion(path: Path, breakdown: Breakdown) -> None:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
         axes.set_yticks(range(len(names)), names)
-        for row, column in zip(*counts.nonzero()) if len(names) <= 2 * _MAX_NAMED else ():
-            colour = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=8)
+        if len(names) <= 2 * _MAX_NAMED:
+            for row, column in zip(*counts.nonzero()):
+                colour = "white" if shares[row, column] > 0.5 else "black"
+                axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, size=8)
 
 
 def save_plots(folder: Path, curves: ClassCurves, breakdown: Breakdown) -> None:

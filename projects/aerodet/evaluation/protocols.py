@@ -115,13 +115,14 @@ PROTOCOLS = {p.name: p for p in (_VISDRONE, _COCO, _AITOD, _TINYPERSON, _ULTRALY
 
 
 def get_protocol(name: str) -> Protocol:
+    """Return the protocol of that name, or refuse with the names that there are."""
     if name not in PROTOCOLS:
         raise AerodetError(f"no protocol named {name!r}; choose from {', '.join(PROTOCOLS)}")
     return PROTOCOLS[name]
 
 
 def fitting_protocols(format: str, split: Split) -> tuple[str, ...]:
-    """First the one whose cap on detections and size bins suit the data, then the one most people quote."""
+    """Return the protocol whose cap on detections and size bins suit `split`, then the one most people quote."""
     if format == "visdrone":
         return ("visdrone", "ultralytics-8.3")
     if len(split.classes) == 1 and any((record.kinds == Kind.UNSURE).any() for record in split.records):

@@ -31,7 +31,7 @@ def _covered_share(boxes: np.ndarray, regions: np.ndarray, size: np.ndarray) -> 
 
 
 def outside_regions(table: Boxes, records: Sequence[Record]) -> np.ndarray:
-    """Which rows have less than half of their pixels in their image's ignored regions."""
+    """Return which rows have less than half of their pixels in their image's ignored regions."""
     keep = np.ones(len(table), bool)
     bounds = np.searchsorted(table.images, np.arange(len(records) + 1))
     for record, start, end in zip(records, bounds, bounds[1:]):

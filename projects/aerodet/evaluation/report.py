@@ -17,6 +17,7 @@ def _cell(value: object) -> str:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Return `rows` under `header` as text, with the first column set left and the others right."""
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return "\n".join(
@@ -43,11 +44,12 @@ def format_scores(scores: Scores) -> str:
 
 
 def to_json(content: dict[str, Any]) -> str:
-    """A score that is undefined, for want of truths, becomes null."""
+    """Return `content` as JSON. A score that is undefined, for want of truths, becomes null."""
     return json.dumps(
         {key: None if value != value else value for key, value in content.items()}, indent=1, default=str
     )
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Save `content` as `to_json` gives it."""
     write_text(path, to_json(content) + "\n")

@@ -68,8 +68,9 @@ def _read_text_files(
     widths = (6, 7) if record and record.format == "yolo" else (6, 8)  # the seventh is a track's id
     parts = [read_rows(files[image], layout, widths, 6, problems) for image in images]
     table = np.concatenate([np.empty((0, 6)), *(rows for rows, _ in parts)])
-    format = record.format if record else "yolo" if _looks_like_yolo(table) else "visdrone"
-    if format == "yolo":
+    is_yolo = record.format == "yolo" if record else _looks_like_yolo(table)
+    format = "yolo" if is_yolo else "visdrone"
+    if is_yolo:
         numbers, boxes, scores = table[:, 0], table[:, 1:5].copy(), table[:, 5]
         boxes[:, :2] -= boxes[:, 2:] / 2
     else:
@@ -210,7 +211,7 @@ def _within_output_folder(folder: Path) -> Path:
 
 
 def read_any(path: Path, choose: Chooser, problems: list[Problem]) -> Results:
-    """Read results in whichever format `path` has.
+    """Return the results at `path`, in whichever format they are.
 
     Args:
         path: A folder or zip file of text files, a COCO result JSON, a CSV file, or the output folder of `detect`.

@@ -239,5 +239,5 @@ def read_results_as(
 
 
 def read_results(path: Path, split: Split, given: Sequence[str] = ()) -> tuple[list[Detections], list[Problem]]:
-    """Like `read_results_as`, for the split's own classes."""
+    """Return what `read_results_as` does, for the split's own classes."""
     return read_results_as(path, split, split.classes, {}, given)

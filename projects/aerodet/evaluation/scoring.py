@@ -24,12 +24,12 @@ class Scores:
     objects: dict[str, int] = field(default_factory=dict)
 
     def official(self) -> dict[str, Any]:
-        """What the protocol's own evaluator reports."""
+        """Return what the protocol's own evaluator reports."""
         with_classes = get_protocol(self.protocol).report_f1
         return {**self.overall, **({"AP50_per_class": self.per_class["AP50"]} if with_classes else {})}
 
     def flat(self) -> dict[str, float]:
-        """By `protocol/AP50` and `protocol/AP50/class`."""
+        """Return all figures in one dict, under keys such as `protocol/AP50` and `protocol/AP50/class`."""
         by_class = {
             f"{key}/{n}": value for key in ("AP", "AP50") for n, value in self.per_class.get(key, {}).items()
         }
@@ -88,14 +88,14 @@ class Evaluation:
         return ~self.flagged & (self.truths.areas >= areas[0]) & (self.truths.areas <= areas[1])
 
     def counted_truths(self, areas: tuple[float, float]) -> np.ndarray:
-        """Which truths recall is a share of."""
+        """Return which truths recall is a share of."""
         return self.regular(areas) | (self.flagged & self.protocol.ignored_count_as_truths)
 
     def truth_counts(self, areas: tuple[float, float]) -> np.ndarray:
         return np.bincount(self.truths.labels[self.counted_truths(areas)], minlength=self.classes)
 
     def matches(self, areas: tuple[float, float], limit: int, thresholds: Sequence[float]) -> list[Pairs]:
-        """The matched pairs at each threshold, ignored truths included."""
+        """Return the matched pairs at each threshold, ignored truths included."""
         pairs = self.pairs.take(self.ranks[self.pairs.found] < limit)
         pairs = pairs.take(np.argsort(2 * pairs.found + ~self.regular(areas)[pairs.truth], kind="stable"))
         # A reusable truth is a different one to each detection.
@@ -105,7 +105,7 @@ class Evaluation:
         return [pairs.take(rows[greedy(pairs.found[rows], identity[rows])]) for rows in close]
 
     def curves(self, areas: tuple[float, float]) -> list[tuple[dict[int, Curve], np.ndarray]]:
-        """For each threshold, the curve of each class that has truths, and which detections are on the curves."""
+        """Return, for each threshold, the curve of each class that has truths and which detections count."""
         protocol, regular, totals = self.protocol, self.regular(areas), self.truth_counts(areas)
         in_bin = (self.found.areas >= areas[0]) & (self.found.areas <= areas[1])
         result = []
@@ -129,7 +129,7 @@ class Evaluation:
         return result
 
     def mean_recall(self, limit: int) -> np.ndarray:
-        """Of each class that has truths, over the thresholds, with `limit` detections."""
+        """Return the recall of each class that has truths with `limit` detections, averaged over thresholds."""
         whole, thresholds = self.protocol.whole, self.protocol.thresholds
         truth = np.concatenate([matched.truth for matched in self.matches(whole, limit, thresholds)])
         hits = np.bincount(self.truths.labels[truth[self.regular(whole)[truth]]], minlength=self.classes)
@@ -137,7 +137,7 @@ class Evaluation:
         return hits[totals > 0] / totals[totals > 0] / len(thresholds)
 
     def against_score(self, curves: dict[int, Curve], counted: np.ndarray) -> np.ndarray:
-        """Precision, recall and F1 against the score threshold: (curves, 3, 1000)."""
+        """Return precision, recall and F1 against the score threshold, as (curves, 3, 1000)."""
         scores, masks = (np.split(column, self.bounds[1:]) for column in (self.found.scores, counted))
         return np.array([against_score(curve, scores[c][masks[c]]) for c, curve in curves.items()]).reshape(
             -1, 3, 1000
@@ -156,7 +156,17 @@ def _mean(values: Any, weights: np.ndarray) -> float:
 def score(
     protocol_name: str, records: Sequence[Record], detections: Sequence[Detections], classes: Sequence[str]
 ) -> Scores:
-    """`detections` holds one entry per record, with labels that index `classes`."""
+    """Score detections as a protocol's own evaluator does.
+
+    Args:
+        protocol_name: Such as "visdrone" or "coco".
+        records: The images, with their truths.
+        detections: One entry for each record, with labels that index `classes`.
+        classes: The class names.
+
+    Returns:
+        The protocol's figures, for all classes together and for each.
+    """
     protocol = get_protocol(protocol_name)
     classes = protocol.classes(classes)
     evaluation = Evaluation(protocol, records, detections, len(classes))

@@ -45,7 +45,7 @@ class Boxes:
         return type(self)(**{name: column.take(index, axis=0) for name, column in vars(self).items()})
 
     def groups(self, classes: int) -> np.ndarray:
-        """One number per image and class."""
+        """Return one number per image and class."""
         return self.images * classes + self.labels
 
 
@@ -77,7 +77,7 @@ class Found(Boxes):
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort of non-negative integers. NumPy has a radix sort, but only for 16 bits."""
+    """Return a stable argsort of non-negative integers. NumPy has a radix sort, but only for 16 bits."""
     order = np.argsort(keys.astype(np.uint16), kind="stable")
     for shift in range(16, int(keys.max(initial=0)).bit_length(), 16):
         order = order[np.argsort((keys[order] >> shift).astype(np.uint16), kind="stable")]
@@ -85,7 +85,7 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
 
 
 def rank_within(groups: np.ndarray) -> np.ndarray:
-    """For each row, the number of earlier rows in its group."""
+    """Return, for each row, the number of earlier rows in its group."""
     order = stable_order(groups)
     position = np.arange(len(groups))
     ranks = np.empty_like(position)

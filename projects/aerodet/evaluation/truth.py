@@ -10,7 +10,7 @@ from aerodet.errors import AerodetError
 
 
 def read_truth(path: Path, split: str | None = None, format: str | None = None) -> tuple[Split, str]:
-    """A split's labels and their format. A COCO file needs no images."""
+    """Return the labels of a `split` at `path`, and their format. A COCO file needs no images."""
     if path.suffix.lower() == ".json":
         if split or format not in (None, "coco"):
             raise AerodetError(f"{path}: {'--split' if split else '--format'} has no effect on one COCO file")

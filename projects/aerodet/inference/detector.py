@@ -189,7 +189,7 @@ class Detector:
     def track(
         self, video: str | Path, conf: float | None = None, images: bool = True, every_frame: bool = False
     ) -> Iterator[Result]:
-        """Like `stream`, with the `ids` of the objects, each of which keeps one class.
+        """Yield what `stream` does, with the `ids` of the objects, each of which keeps one class.
 
         The first result comes once the whole video has been looked at. An object counts if it scores above `conf`
         in enough of its frames, and then has its weaker boxes too. The network looks at up to 16 frames a

@@ -53,7 +53,7 @@ def _open(record: Record) -> Image:
 
 
 def run_split(predictor: Predictor, split: Split) -> SplitRun:
-    """Run `predictor` on each image of `split`."""
+    """Run `predictor` on each image of `split`, and return each one's detections, plan and time."""
     done = SplitRun([], [], [])
     images = read_ahead(map(_open, tqdm(split.records, "scoring", disable=None, leave=False)))
     for batch in batched(images, predictor.frames_per_batch):

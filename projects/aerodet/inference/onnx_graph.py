@@ -112,7 +112,7 @@ def _tidy(model: Any) -> None:
 
 
 def onnx_graph(model: nn.Module) -> bytes:
-    """The serialised ONNX model of a detector with a YOLOv8 head, for any batch and image size."""
+    """Return the serialised ONNX model of a detector with a YOLOv8 head, for any batch and image size."""
     require("onnxscript", "onnx")
     if torch.__version__ < "2.6":
         raise AerodetError(f"exporting needs PyTorch 2.6 or later, and this is {torch.__version__}")

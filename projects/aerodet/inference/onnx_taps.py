@@ -38,6 +38,6 @@ def _in_onnx(x: Any, grids: Any, mask: Any, kernels: Any) -> Any:
 
 @contextmanager
 def taps_as_one_operator() -> Iterator[dict[Callable, Any]]:
-    """Within it, a capture holds that operator. Gives the exporter's `custom_translation_table` for it."""
+    """Within it, a capture holds that operator. It yields the exporter's `custom_translation_table`."""
     with patch.object(deform_grid, "sum_of_taps", _operator):
         yield {torch.ops.aerodet.sum_of_taps.default: _in_onnx}

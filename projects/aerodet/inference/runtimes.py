@@ -29,7 +29,7 @@ class SelectingRuntime(ABC):
 
     @abstractmethod
     def select(self, images: np.ndarray, rules: Selection) -> list[Found]:
-        """The detections in each of the (B, H, W, 3) BGR `images`, in its pixels."""
+        """Return the detections in each of the (B, H, W, 3) BGR `images`, in its pixels."""
 
 
 CPU_PIXELS, GPU_PIXELS = 640 * 640, 16 * 640 * 640  # a CPU is fastest while a batch fits its caches

@@ -11,6 +11,7 @@ _END: Any = object()
 
 
 def batched(items: Iterable[T], count: int) -> Iterator[list[T]]:
+    """Yield `items` in lists of `count`; the last may be shorter."""
     iterator = iter(items)
     while batch := list(islice(iterator, count)):
         yield batch
@@ -18,7 +19,7 @@ def batched(items: Iterable[T], count: int) -> Iterator[list[T]]:
 
 
 def read_ahead(items: Iterable[T], depth: int = 2) -> Iterator[T]:
-    """The same items, made by another thread up to `depth` ahead. Its errors are raised here."""
+    """Yield the same items, made by another thread up to `depth` ahead. Its errors are raised here."""
     iterator = iter(items)
     with ThreadPoolExecutor(1) as thread:
         pending = deque(thread.submit(next, iterator, _END) for _ in range(depth))

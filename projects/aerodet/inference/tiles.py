@@ -17,7 +17,12 @@ SAME_OBJECT = 0.5  # the IoU, within what both views show, at which two boxes ar
 
 
 def windows(width: int, height: int, tile: int, overlap: float) -> np.ndarray:
-    """Evenly spread tiles that share at least `overlap` of their side; last, if there are several, the frame."""
+    """Return the (N, 4) views of a frame: evenly spread tiles and then, if there are several, the frame.
+
+    Args:
+        tile: A tile's side, in the frame's pixels.
+        overlap: The least share of that side which neighbours have in common.
+    """
     starts = []
     for side in (width, height):
         count = max(math.ceil((side - tile) / (tile * (1 - overlap))), 0) + 1
@@ -86,7 +91,12 @@ def _objects(found: Found, view: np.ndarray, views: np.ndarray) -> np.ndarray:
 
 
 def merge(seen: Sequence[Found], views: np.ndarray, tile: int, overlap: float) -> Found:
-    """`seen` holds each view's detections in the frame's pixels, in the order of `windows`."""
+    """Return one box for each object that the views of a frame show.
+
+    Args:
+        seen: Each view's detections, in the frame's pixels.
+        views: What `windows` returned for that `tile` and `overlap`.
+    """
     if len(seen) == 1:
         return seen[0]
     found = Found.joined(seen)

@@ -22,14 +22,14 @@ from aerodet.spec.model import ModelSpec
 
 
 def own_preprocessing(model: Any) -> str | None:
-    """Names the `forward` of the model's data preprocessor, if that is not one of OpenMMLab's."""
+    """Return the name of the `forward` of the model's data preprocessor, if that is not one of OpenMMLab's."""
     kind = type(model.data_preprocessor)
     is_openmmlab = kind.forward.__module__.partition(".")[0] in ("mmengine", "mmdet", "mmyolo")
     return None if is_openmmlab else f"{kind.__name__}.forward"
 
 
 def normalise(model: Any, images: torch.Tensor) -> torch.Tensor:
-    """(B, H, W, 3) uint8 BGR, as the model's data preprocessor would hand it on."""
+    """Return the (B, H, W, 3) uint8 BGR `images` as the model's data preprocessor would hand them on."""
     if own_preprocessing(model):
         batch = dict(
             inputs=list(images.permute(0, 3, 1, 2)), data_samples=blank_samples(len(images), images.shape[1:3])
@@ -42,19 +42,19 @@ def normalise(model: Any, images: torch.Tensor) -> torch.Tensor:
 
 
 def blank_samples(count: int, shape: Sequence[int]) -> list[DetDataSample]:
-    """What MMDetection's models want to know about images that are neither scaled nor padded."""
+    """Return what MMDetection's models want to know about images that are neither scaled nor padded."""
     shapes = dict.fromkeys(("img_shape", "ori_shape", "pad_shape", "batch_input_shape"), tuple(shape))
     return [DetDataSample(metainfo=dict(shapes, scale_factor=(1.0, 1.0))) for _ in range(count)]
 
 
 def move_to(model: Any, device: str | None) -> torch.device:
-    """Moves `model` to the device of that name, or to the default one, and returns the device."""
+    """Move `model` to the device of that name, or to the default one, and return the device."""
     model.to(pick_device(device))
     return next(model.parameters()).device
 
 
 def own_prediction(model: Any) -> str | None:
-    """Names what makes a model's detections other than plain NMS over a YOLOv8 head's points, if anything does."""
+    """Return the name of what makes a model's detections other than plain NMS over a YOLOv8 head's points."""
     head = getattr(model, "bbox_head", None)
     if not isinstance(head, YOLOv8Head):
         return type(model if head is None else head).__name__

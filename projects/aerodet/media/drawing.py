@@ -20,7 +20,7 @@ _DISTINCT = [
 
 
 def palette(count: int) -> list[tuple[int, ...]]:
-    """Bright RGB colours."""
+    """Return `count` bright RGB colours."""
     more = (
         colorsys.hsv_to_rgb(index * 0.618 % 1, 0.5 + index % 2 / 2, 1) for index in range(len(_DISTINCT), count)
     )
@@ -143,6 +143,7 @@ def annotate(
 
 
 def titled(picture: np.ndarray, title: str) -> np.ndarray:
+    """Return `picture` below a strip that shows `title`."""
     scale = picture.shape[1] / 1600
     strip = np.full((round(48 * scale), picture.shape[1], 3), 24, np.uint8)
     fitting = min(scale, 0.98 * picture.shape[1] / max(text_size(title, 1).width, 1))
@@ -153,13 +154,13 @@ def titled(picture: np.ndarray, title: str) -> np.ndarray:
 def with_kinds(
     picture: np.ndarray, corners: np.ndarray, labels: np.ndarray, colours: dict[str, tuple[int, ...]]
 ) -> np.ndarray:
-    """Draws on `picture`. `labels` are places in `colours`."""
+    """Draw boxes on `picture`, and return it above a legend. `labels` are places in the named `colours`."""
     legend = _draw(picture, corners, labels, list(colours), None, list(colours.values()))
     return np.concatenate([picture, legend])
 
 
 def side_by_side(panels: Sequence[np.ndarray]) -> np.ndarray:
-    """Panels of one size, in rows of up to three."""
+    """Return `panels` of one size as one picture, in rows of up to three."""
     across = 2 if len(panels) == 4 else min(len(panels), 3)
     framed = [np.pad(panel, ((3, 3), (3, 3), (0, 0)), constant_values=255) for panel in panels]
     framed += [np.full_like(framed[0], 255)] * (-len(framed) % across)
@@ -167,5 +168,5 @@ def side_by_side(panels: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def panel_of(image: np.ndarray) -> np.ndarray:
-    """A copy at a size that suits several in one picture."""
+    """Return a copy at a size that suits several in one picture."""
     return fit(image, min(max(*image.shape[:2], _MIN_LONG_SIDE), _MAX_PANEL_SIDE)).copy()

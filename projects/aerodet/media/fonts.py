@@ -15,7 +15,7 @@ _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\u
 
 
 def drawable(text: str) -> str:
-    """One line, with accents composed, and "?" for a file name's bytes that are not UTF-8."""
+    """Return `text` as one line, with accents composed, and "?" for a file name's bytes that are not UTF-8."""
     text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 

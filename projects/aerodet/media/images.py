@@ -34,6 +34,7 @@ class _Header(NamedTuple):
 
 
 def list_images(folder: Path) -> list[Path]:
+    """Return the image files in and below `folder`."""
     return list_files(folder, IMAGE_SUFFIXES)
 
 
@@ -111,7 +112,7 @@ def _read_header(path: Path) -> _Header | None:
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """Width and height of what `read_image` returns, from the file's header alone."""
+    """Return the width and height of what `read_image` gives, from the file's header alone."""
     if header := _read_header(path):
         return header.size
     with Raster(path) as raster:
@@ -165,6 +166,7 @@ def as_bgr(array: np.ndarray, rules: PixelRules = AUTOMATIC) -> np.ndarray:
 
 
 def require_network_size(name: str, size: object) -> None:
+    """Refuse a `size` that no network takes. `name` is its flag or setting, for the message."""
     if not isinstance(size, int) or size % SIZE_DIVISOR or not 2 * SIZE_DIVISOR <= size <= MAX_NETWORK_SIZE:
         raise AerodetError(
             f"{name} must be a multiple of {SIZE_DIVISOR} from 64 to {MAX_NETWORK_SIZE}, not {size!r}"
@@ -172,19 +174,23 @@ def require_network_size(name: str, size: object) -> None:
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
+    """Save a BGR `image` atomically, in the format of the path's suffix."""
     encoded = cv2.imencode(path.suffix, image)[1]
     with atomic_write(path) as file:
         file.write(encoded.data)
 
 
 def fitted_size(width: int, height: int, size: int) -> tuple[int, int]:
-    """Width and height once the long side is `size`."""
+    """Return the width and height once the long side is `size`."""
     scale = size / max(width, height)
     return max(round(width * scale), 1), max(round(height * scale), 1)
 
 
 def fit(image: np.ndarray, size: int) -> np.ndarray:
-    """Scale the long side to `size`. Shrinking averages areas, since point sampling skips tiny objects."""
+    """Return `image` with its long side scaled to `size`.
+
+    Shrinking averages areas, since point sampling skips tiny objects.
+    """
     height, width = image.shape[:2]
     if max(width, height) == size:
         return image
@@ -193,7 +199,7 @@ def fit(image: np.ndarray, size: int) -> np.ndarray:
 
 
 def network_input(image: np.ndarray, size: int) -> tuple[np.ndarray, tuple[float, float]]:
-    """The image fitted, then padded right and below to a multiple of 32; and its x and y scale factors."""
+    """Return `image` fitted to `size` and padded right and below to a multiple of 32, and its x and y scales."""
     fitted = fit(image, size)
     height, width = fitted.shape[:2]
     padded = cv2.copyMakeBorder(

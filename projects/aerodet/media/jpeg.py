@@ -108,7 +108,7 @@ def _decode_suspect(data: bytes, layout: _Layout) -> np.ndarray | None:
 
 
 def decode_jpeg(data: bytes) -> np.ndarray | None:
-    """The stored pixels of the JPEG file `data` as 8-bit BGR, or None if it is damaged."""
+    """Return the stored pixels of the JPEG file `data` as 8-bit BGR, or None if it is damaged."""
     layout = _layout(data)
     if layout is None:
         return None

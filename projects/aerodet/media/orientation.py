@@ -20,7 +20,7 @@ class Orientation(NamedTuple):
         return cls(value in (5, 6, 7, 8), value in (2, 3, 6, 7), value in (3, 4, 7, 8))
 
     def size(self, width: int, height: int) -> tuple[int, int]:
-        """The upright size of a stored one, or the reverse."""
+        """Return the upright size of a stored one, or the reverse."""
         return (height, width) if self.transpose else (width, height)
 
     def upright(self, image: np.ndarray) -> np.ndarray:
@@ -33,5 +33,5 @@ class Orientation(NamedTuple):
         return image
 
     def stored_point(self, x: int, y: int, width: int, height: int) -> tuple[int, int]:
-        """Where a pixel corner of the upright image, which is `width` by `height`, lies in the stored one."""
+        """Return where a pixel corner of the upright image, of `width` by `height`, lies in the stored one."""
         return self.size(width - x if self.flip_x else x, height - y if self.flip_y else y)

@@ -53,6 +53,7 @@ def pixel_rules(pixel_range: Any = None, bands: Any = None) -> PixelRules:
 
 
 def require_bands(bands: tuple[int, ...], count: int) -> None:
+    """Refuse `bands` that an image with `count` of them does not have."""
     if max(bands) > count:
         asked = " ".join(map(str, bands))
         raise AerodetError(f"`bands` is {asked}, but the image has no band beyond {count}")

@@ -21,19 +21,19 @@ _PIXELS_AT_ONCE = 1 << 18
 
 
 def sampling_step(width: int, height: int) -> int:
-    """The distance between the rows, and between the columns, that an image's range is found from."""
+    """Return the distance between the rows, and between the columns, that an image's range is found from."""
     return math.ceil(math.sqrt(width * height / _SAMPLED_PIXELS))
 
 
 def is_stretched(dtype: np.dtype, rules: PixelRules) -> bool:
-    """8-bit images are already pictures. A range in sensor counts or degrees would blank them."""
+    """Return whether an image of `dtype` is stretched. 8-bit ones are not: a range in degrees would blank them."""
     if dtype == np.uint8 and rules.range:
         warn_once("pixel_range", "pixel_range is for deep and float images; 8-bit images are used as they are")
     return dtype != np.uint8
 
 
 def missing_pixels(values: np.ndarray, nodata: float | None = None) -> np.ndarray:
-    """Which pixels of the (H, W, bands) `values` hold `nodata` in every band, or NaN or infinity in any."""
+    """Return which pixels of the (H, W, bands) `values` hold `nodata` in every band, or NaN or infinity in any."""
     bands = np.moveaxis(values, -1, 0)
     missing = np.full(values.shape[:2], nodata is not None)
     if nodata is not None:
@@ -101,7 +101,7 @@ def used_range(sample: np.ndarray) -> Range:
 
 
 def stretched(values: np.ndarray, value_range: Range, missing: np.ndarray) -> np.ndarray:
-    """`values` as uint8. Those beyond `value_range` are clipped, and the `missing` pixels become grey."""
+    """Return `values` as uint8. Those beyond `value_range` are clipped, and the `missing` pixels become grey."""
     low, high = value_range
     result = np.empty(values.shape, np.uint8)
     exact_type = np.result_type(values.dtype, np.float32)

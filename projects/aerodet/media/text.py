@@ -45,7 +45,7 @@ def _rendered(text: str, scale: float) -> tuple[np.ndarray, TextSize]:
 
 
 def text_size(text: str, scale: float) -> TextSize:
-    """The pixels that `draw_text` takes."""
+    """Return the pixels that `draw_text` takes."""
     if not text.isascii():
         return _rendered(text, scale)[1]
     (width, above), below = cv2.getTextSize(text, _ASCII_FONT, scale, 1)

@@ -28,12 +28,12 @@ _WARNING_FILTERS = threading.Lock()
 
 
 def is_tiff(file: BinaryIO) -> bool:
-    """By the first bytes of a file that was just opened, whatever its name."""
+    """Return whether a file that was just opened starts as a TIFF does, whatever its name."""
     return file.read(4) in _CLASSIC + _BIG
 
 
 def tiff_orientation(path: Path) -> Orientation:
-    """GDAL does not report this tag, and Pillow cannot open every TIFF that GDAL can."""
+    """Return a TIFF's orientation tag. GDAL does not report it, and Pillow cannot open every TIFF."""
     with path.open("rb") as file:
         header = file.read(16)
         order = "<" if header.startswith(b"II") else ">"
@@ -68,7 +68,7 @@ def gdal_access(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_tiff(path: Path) -> Iterator[Any]:
-    """A rasterio dataset. Enter this, and use the dataset, inside `gdal_access`."""
+    """Yield a rasterio dataset. Enter this, and use the dataset, inside `gdal_access`."""
     import rasterio
 
     with path.open("rb") as file:
@@ -88,6 +88,6 @@ def open_tiff(path: Path) -> Iterator[Any]:
 
 
 def sidecar(path: Path, *suffixes: str) -> Path | None:
-    """The file beside `path` that has its stem and one of `suffixes`, in either letter case."""
+    """Return the file beside `path` that has its stem and one of `suffixes`, in either letter case."""
     candidates = (path.with_suffix(spelling) for suffix in suffixes for spelling in (suffix, suffix.upper()))
     return next((candidate for candidate in candidates if candidate.is_file()), None)

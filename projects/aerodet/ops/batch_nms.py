@@ -20,7 +20,7 @@ class Points(NamedTuple):
     scores: Tensor  # (N, classes)
 
     def by_image(self, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The boxes and scores of each of `count` images, on the host."""
+        """Return the boxes and scores of each of `count` images, on the host."""
         images, boxes, scores = (column.cpu().numpy() for column in self)
         return [(boxes[images == index], scores[images == index]) for index in range(count)]
 
@@ -81,7 +81,10 @@ def _select_on_device(points: Points, count: int, rules: Selection) -> list[Foun
 
 
 def select_batch(points: Points, count: int, rules: Selection) -> list[Found]:
-    """What `select` gives for each of `count` images. From a GPU, only the detections travel to the host."""
+    """Return what `select` gives for each of `count` images.
+
+    From a GPU, only the detections travel to the host.
+    """
     if forms_for(points.boxes.device).nms_on_device:
         return _select_on_device(points, count, rules)
     return [select(boxes, scores, rules) for boxes, scores in points.by_image(count)]

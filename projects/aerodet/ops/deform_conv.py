@@ -47,7 +47,7 @@ def _choose(device_type: str, preferred: tuple[str, ...]) -> str:
 
 
 def backend_for(device_type: str) -> str:
-    """The name of the back end that `deform_conv2d` uses on that kind of device."""
+    """Return the name of the back end that `deform_conv2d` uses on that kind of device."""
     # The compiled ops sum their gradients in no fixed order, and torchvision's then refuses to run.
     if torch.are_deterministic_algorithms_enabled():
         return _choose(device_type, ("portable",))

@@ -12,7 +12,14 @@ def _places(shifts: Tensor, cells: Tensor, taps: list[float], side: int) -> Tens
 
 
 def sum_of_taps(x: Tensor, grids: Tensor, mask: Tensor | None, kernels: Tensor) -> Tensor:
-    """Each tap reads `x` at its grid of (B, T, H', W', 2), and applies its 1×1 kernel of (T, O, C, 1, 1)."""
+    """Return the sum over T taps of a 1×1 convolution of what each tap reads.
+
+    Args:
+        x: The (B, C, H, W) map.
+        grids: (B, T, H', W', 2), where each tap reads it.
+        mask: What each tap's values are multiplied by, if anything.
+        kernels: (T, O, C, 1, 1).
+    """
     terms = []
     for tap in range(len(kernels)):
         read = F.grid_sample(x, grids[:, tap], align_corners=False)
@@ -21,7 +28,7 @@ def sum_of_taps(x: Tensor, grids: Tensor, mask: Tensor | None, kernels: Tensor) 
 
 
 def deform_by_grid_sample(x: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, stride: int) -> Tensor:
-    """Tap by tap, and traceable for any batch and image size. The arguments are those of `deform_conv2d`."""
+    """Return what `deform_conv2d` does for these arguments, traceable for any batch and image size."""
     height, width = (int(side) for side in weight.shape[2:])
     taps = [divmod(tap, width) for tap in range(height * width)]
     rows, columns = (torch.arange(side, device=x.device).to(x.dtype) * stride for side in offset.shape[2:])

@@ -68,7 +68,7 @@ _forced: str | None = None
 
 
 def forms_for(device: torch.device) -> Forms:
-    """The forms to use for tensors on `device`."""
+    """Return the forms to use for tensors on `device`."""
     return FORMS.get(_forced or device.type, _OTHER)
 
 

@@ -17,14 +17,14 @@ class Grid:
 
     @classmethod
     def from_priors(cls, priors: Tensor) -> "Grid":
-        """From the (P, 4) rows x, y, stride, stride of MMDetection's point generator."""
+        """Return the grid of the (P, 4) rows x, y, stride, stride from MMDetection's point generator."""
         strides, counts = priors[:, 2].unique_consecutive(return_counts=True)
         last = priors[counts.cumsum(0) - 1, :2].float()
         sizes = (last / strides[:, None]).ceil().long().flip(1)
         return cls(sizes.tolist(), strides.tolist(), priors.device)
 
     def locate(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The (N, 2) pixel positions and (N, 1) strides of numbered points."""
+        """Return the (N, 2) pixel positions and (N, 1) strides of numbered points."""
         level = torch.bucketize(points, self.starts, right=True) - 1
         cell, width, stride = points - self.starts[level], self.widths[level], self.strides[level, None]
         return (torch.stack([cell % width, cell // width], dim=1) + 0.5) * stride, stride
@@ -41,7 +41,7 @@ class Grid:
         return (extent[..., 0] * extent[..., 1]).sum(-1)
 
     def points_inside(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """Every (box, point) pair with the point strictly inside the box, in order, by arithmetic alone."""
+        """Return the indices of every box and point with the point strictly inside the box, in order."""
         first, extent = self._windows(boxes)
         corner = (self.starts + first[..., 1] * self.widths + first[..., 0]).flatten()
         counts = (extent[..., 0] * extent[..., 1]).flatten()

@@ -52,10 +52,14 @@ def _suppress(found: Found, iou: float) -> np.ndarray:
 
 
 def select(boxes: np.ndarray, scores: np.ndarray, rules: Selection) -> Found:
-    """`boxes` is (N, 4) and `scores` (N, classes).
+    """Return the detections that pass the threshold, the suppression and the limit of `rules`, best first.
 
     A box is only ever suppressed by a better one, so the survivors of a prefix of the ranking are final.
     The prefix grows until it holds enough.
+
+    Args:
+        boxes: (N, 4) as x1, y1, x2, y2.
+        scores: (N, classes).
     """
     points, labels = np.divmod(np.flatnonzero(scores > rules.conf), scores.shape[1])
     if not rules.multi_label:
@@ -75,7 +79,7 @@ def select(boxes: np.ndarray, scores: np.ndarray, rules: Selection) -> Found:
 
 
 def unite(results: Sequence[Found], rules: Selection) -> Found:
-    """Several results for one image as one, under the suppression and the limit of `rules`."""
+    """Return several `results` for one image as one, under the suppression and the limit of `rules`."""
     found = Found.joined(results)
     found = found.take(np.argsort(-found.scores, kind="stable"))
     return found.take(_suppress(found, rules.iou)[: rules.limit])
@@ -84,7 +88,12 @@ def unite(results: Sequence[Found], rules: Selection) -> Found:
 def into_image(
     found: Found, scale: tuple[float, ...], size: tuple[int, ...], pad: tuple[float, ...] = (0, 0)
 ) -> Found:
-    """From the network's pixels to those of an image of `size`, dropping boxes that lie wholly in the padding.
+    """Return `found` in its image's pixels, without the boxes that lie wholly in the padding.
+
+    Args:
+        scale: The x and y factors by which the image was scaled for the network.
+        size: The image's width and height.
+        pad: The padding to its left and above it, in the network's pixels.
 
     `scale`, `size` and the leading `pad` are each x, then y.
     """

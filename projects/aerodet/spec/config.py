@@ -32,11 +32,12 @@ ROW_NAME = r"\w[\w.+-]*"
 
 
 def shipped_configs() -> dict[str, Path]:
+    """Return the file of each config that comes with aerodet, by its name."""
     return {path.stem: path for path in sorted(CONFIG_DIR.glob("[!_]*/*.py"))}
 
 
 def find_config(name: str | Path) -> Path:
-    """A file, else a shipped config by its name or by its path in the repository; or `PACKAGE::PATH`."""
+    """Return the file that `name` is: a path, a shipped config's name or repository path, or `PACKAGE::PATH`."""
     package, _, relative = str(name).rpartition("::")
     path = config_folder(package) / relative if package in PACKAGES else Path(name)
     if path.is_file():

@@ -114,7 +114,9 @@ def _suggestion(cfg: dict, key: str, siblings: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, [each for each in siblings if each != name], n=1, cutoff=0.75)
     if namesakes and not close:
         return f" Did you mean {min(namesakes, key=len)}?"
-    return f" Did you mean {f'{parent}.' if parent else ''}{beside[0]}?" if beside else ""
+    if not beside:
+        return ""
+    return f" Did you mean {parent}.{beside[0]}?" if parent else f" Did you mean {beside[0]}?"
 
 
 def _has_users_model_part(cfg: dict) -> bool:

@@ -45,21 +45,21 @@ class Schedule:
             raise AerodetError(f"the schedule's shape must be one of {', '.join(SHAPES)}, not {self.shape!r}")
 
     def lr_factor(self, progress: float) -> float:
-        """The rate after warm-up, as a share of the optimizer's."""
+        """Return the rate after warm-up, as a share of the optimizer's."""
         return 1 + (self.final_lr_factor - 1) * SHAPES[self.shape](progress)
 
     def warmup(self, step: int, steps_per_epoch: int, progress: float) -> float:
-        """0 at the start of warm-up, and 1 from its end."""
+        """Return how far warm-up has come: 0 at its start, and 1 from its end."""
         steps = max(self.warmup_epochs * steps_per_epoch, self.warmup_min_steps)
         if not steps or not self.warmup_max_share:
             return 1.0
         return min(max(step / steps, progress / self.warmup_max_share), 1.0)
 
     def accumulation(self, batch: int, total_steps: float, warmup: float) -> int:
-        """Batches per update: enough for the nominal batch, unless that leaves the run too few updates."""
+        """Return the batches an update: enough for the nominal batch, unless that leaves too few updates."""
         full = max(min(round(self.nominal_batch / batch), int(total_steps // max(self.min_updates, 1))), 1)
         return round(1 + (full - 1) * warmup)
 
     def mosaic_epochs(self, total_epochs: float) -> float:
-        """How many epochs of a run have mosaic."""
+        """Return how many epochs of a run have mosaic."""
         return total_epochs - min(self.close_mosaic_epochs, self.close_mosaic_max_share * total_epochs)

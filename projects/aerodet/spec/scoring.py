@@ -102,7 +102,7 @@ def describe_test(
     tta: bool,
     half: bool,
 ) -> ScoringSpec:
-    """Decide a test from a model's complete config.
+    """Return the description of a test, from a model's complete config.
 
     Args:
         named: The config that the user named, if any. Hooks and metrics write files and reach servers, so a

@@ -25,8 +25,9 @@ def use_aerial_datasets(cfg: dict) -> None:
                 dataset.clear()
                 dataset.update(kept, type="mmyolo.AerialDataset", split="train" if training else "val")
                 dataset["test_mode"] = not training
-            for step in nodes_of(dataset, "PackDetInputs") if not training else ():
-                step["meta_keys"] = (*step.get("meta_keys", _DEFAULT_META_KEYS), "record")
+            if not training:
+                for step in nodes_of(dataset, "PackDetInputs"):
+                    step["meta_keys"] = (*step.get("meta_keys", _DEFAULT_META_KEYS), "record")
     for key in ("val_evaluator", "test_evaluator"):
         if cfg.get(key) is not None:
             cfg[key] = dict(type="mmyolo.ProtocolMetric")

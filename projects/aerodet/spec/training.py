@@ -97,7 +97,7 @@ def describe_training(
     resume: bool | str | Path = False,
     fit: bool = True,
 ) -> TrainingSpec:
-    """Decide a run from its config, options and data.
+    """Return the description of a run, from its config, options and data.
 
     Args:
         work_dir: The run's folder; by default the config's, or one in `work_dirs`.

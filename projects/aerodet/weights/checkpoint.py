@@ -17,7 +17,7 @@ from aerodet.weights.shipped import find_weights
 
 
 def plain(value: Any) -> Any:
-    """`value` in the types that `torch.load(weights_only=True)` accepts. Other objects become their names."""
+    """Return `value` in the types that `torch.load(weights_only=True)` accepts. Others become their names."""
     if isinstance(value, torch.Tensor):
         return value.detach().cpu()
     if isinstance(value, Mapping):
@@ -32,12 +32,13 @@ def plain(value: Any) -> Any:
 
 
 def write_checkpoint(path: Path, checkpoint: dict) -> None:
+    """Save `checkpoint` as plain data, atomically, and so that it survives a power cut."""
     with atomic_write(path, durable=True) as file:
         torch.save(plain(checkpoint), file)
 
 
 def read_checkpoint(path: str | Path) -> dict:
-    """One of ours, MMEngine's or Ultralytics', or a bare state dict, as a dict with `state_dict` and `meta`."""
+    """Return a file of ours, MMEngine's or Ultralytics', or a bare state dict, as `state_dict` and `meta`."""
     content = safe_load(find_weights(path))
     if ultralytics_file.is_ultralytics(content):
         content = ultralytics_file.convert(content, Path(path))
@@ -55,6 +56,7 @@ def read_checkpoint(path: str | Path) -> dict:
 
 
 def class_names(checkpoint: dict) -> tuple[str, ...] | None:
+    """Return the class names that a checkpoint stores, if it has any."""
     dataset_meta = checkpoint["meta"].get("dataset_meta")
     return tuple(dataset_meta["classes"]) if isinstance(dataset_meta, dict) and "classes" in dataset_meta else None
 

@@ -80,7 +80,15 @@ def _levels(layers: Iterable[str]) -> int:
 
 @torch.no_grad()
 def load_pretrained(model: nn.Module, source: str | Path, classes: Sequence[str] = ()) -> Transfer:
-    """Put each layer of a file or URL into the model's layer of the same role, if the shapes agree."""
+    """Put each layer of a checkpoint into the model's layer of the same role, if the shapes agree.
+
+    Args:
+        source: A file or a URL.
+        classes: The model's class names, by which class outputs are matched.
+
+    Returns:
+        What was loaded, what starts fresh and what was unused.
+    """
     path = _download(str(source)) if str(source).startswith(("http://", "https://")) else Path(source)
     checkpoint = read_checkpoint(path)
     own, given = _layers(model.state_dict()), _layers(checkpoint["state_dict"])

@@ -44,7 +44,7 @@ def _registries(scope: str, models_only: bool) -> list[Registry]:
 def _parts(name: Any) -> list[Any]:
     """All that is registered under `name`, which may start with a scope."""
     scope, _, key = str(name).rpartition(".")
-    scopes = [scope] if scope in _SCOPES else [] if scope else list(_SCOPES)
+    scopes = [each for each in _SCOPES if each == scope or not scope]
     for models_only in (True, False):
         registries = [registry for each in scopes for registry in _registries(each, models_only)]
         if parts := [registry.module_dict[key] for registry in registries if key in registry.module_dict]:

@@ -17,6 +17,7 @@ _SPPF = 9
 
 
 def is_ultralytics(content: Any) -> bool:
+    """Return whether what `safe_load` gave is one of Ultralytics' checkpoints."""
     return isinstance(content, dict) and isinstance(content.get("ema") or content.get("model"), Inert)
 
 
@@ -41,7 +42,7 @@ def _layer_names(levels: int) -> dict[int, str]:
 
 
 def convert(content: dict, path: Path) -> dict:
-    """As a checkpoint with `state_dict` and `meta`."""
+    """Return the `content` of Ultralytics' file at `path` as a checkpoint with `state_dict` and `meta`."""
     model = content.get("ema") or content["model"]
     layered = [(re.fullmatch(r"model\.(\d+)\.(.+)", name), tensor) for name, tensor in _tensors(model).items()]
     tensors = {(int(match[1]), match[2]): tensor for match, tensor in layered if match}

@@ -157,7 +157,7 @@ def _compare_pass(
 
 
 def compare_network(config: str, device: torch.device) -> str:
-    """Checks a network's training pass, loss and predictions on `device`.
+    """Check a network's training pass, loss and predictions on `device`.
 
     Returns:
         The largest errors, in words.
@@ -190,7 +190,7 @@ def compare_network(config: str, device: torch.device) -> str:
 
 
 def compare_suppression(device: torch.device) -> str:
-    """Checks that NMS on `device` keeps the boxes that OpenCV keeps. Returns how many those are."""
+    """Check that NMS on `device` keeps the boxes that OpenCV keeps, and return how many those are."""
     generator, count = torch.Generator().manual_seed(0), 3
     corners, sides = (torch.rand(3000, 2, generator=generator) * scale for scale in (100, 40))
     boxes, scores = torch.cat([corners, corners + sides + 2], dim=1), torch.rand(3000, 4, generator=generator)

@@ -36,7 +36,7 @@ def _cuda(device: torch.device) -> dict[str, str]:
 
 
 def describe(device: torch.device) -> dict[str, str]:
-    """Names and values, in the order in which to print them."""
+    """Return the versions and back ends that `device` runs with, by name and in the order to print them."""
     forms = forms_for(device)
     return {
         "aerodet": aerodet.__version__,

@@ -28,7 +28,7 @@ class CheckResult:
 
 
 def attempt(name: str, check: Callable[[], str]) -> CheckResult:
-    """Runs `check`, which returns what it found. Whatever it raises fails that check alone."""
+    """Run `check`, and return its result under `name`. Whatever it raises fails that check alone."""
     try:
         return CheckResult(name, "ok", check())
     except Unavailable as reason:

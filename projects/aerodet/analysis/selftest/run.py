@@ -52,7 +52,7 @@ def _checks(
 
 
 def selftest(device: str | None, parts: Sequence[str], models: Sequence[str], out: Path) -> list[CheckResult]:
-    """Runs the checks, and prints each result as it comes.
+    """Run the checks, and print each result as it comes.
 
     Args:
         device: The device to check; None is the default one.

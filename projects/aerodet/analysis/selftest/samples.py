@@ -13,7 +13,7 @@ from aerodet.weights.rebuild import build_model
 
 
 def untrained(config: str, **options: Any) -> Any:
-    """The network of a config with seeded weights, and with none from a file or a server."""
+    """Return the network of a config with seeded weights, and with none from a file or a server."""
     model_cfg = load_config(config, **options).to_dict()["model"]
     for node in walk(model_cfg):
         node.pop("init_cfg", None)
@@ -25,7 +25,7 @@ def untrained(config: str, **options: Any) -> Any:
 
 
 def scene_batch(count: int, width: int, height: int, device: torch.device) -> tuple[Tensor, dict[str, Any]]:
-    """Synthetic images and their labels, as a model's `loss` takes them. The classes are the scenes' three."""
+    """Return synthetic images and their labels, of three classes, as a model's `loss` takes them."""
     rng = np.random.default_rng(1)
     images, objects = zip(*(draw_scene(rng, width, height) for _ in range(count)))
     categories = sorted({category for scene in objects for *_, category in scene})

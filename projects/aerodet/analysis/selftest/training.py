@@ -87,7 +87,7 @@ def _run(command: list[str]) -> None:
 
 
 def train_in_two_processes(config: str, device: torch.device) -> str:
-    """As `train_briefly`, through PyTorch's launcher. It takes two CUDA devices, or the CPU."""
+    """Return what `train_briefly` does, from two processes on two CUDA devices or on the CPU."""
     if not torch.distributed.is_available():
         raise Unavailable("this PyTorch was built without torch.distributed")
     if device.type != "cpu" and not (device.type == "cuda" and torch.cuda.device_count() > 1):

@@ -32,7 +32,10 @@ COLUMNS = {
 
 
 def figures_of(outcome: Outcome) -> dict:
-    """The accuracy part of a run's result. A protocol's own precision and recall win over the breakdown's."""
+    """Return the accuracy part of a run's result.
+
+    A protocol's own precision and recall win over the breakdown's.
+    """
     scores, breakdown = outcome.scores[0], outcome.breakdown
     figures = breakdown.by_class["all"] | scores.overall
     if breakdown.small["objects"]:

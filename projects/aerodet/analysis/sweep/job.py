@@ -27,7 +27,7 @@ _TRAINING_KEYS = ("epochs", "steps", "training_seconds", "training_device", "tra
 
 
 def read_curves(folder: Path, protocol: str) -> dict[str, list[tuple[int, float]]]:
-    """By epoch, from MMEngine's logs. What a resumed run did again counts once."""
+    """Return a run's loss, AP50 and AP by epoch, from MMEngine's logs. An epoch that was repeated counts once."""
     losses: dict[int, tuple[int, float]] = {}
     curves: dict[str, dict[int, float]] = {"AP50": {}, "AP": {}}
     for log in sorted(folder.glob("*/vis_data/scalars.json")):

@@ -17,7 +17,16 @@ _SLURM_DEFAULTS = dict(gpus_per_node=1, cpus_per_task=8, timeout_min=24 * 60, na
 
 
 def slots(jobs: int | None, gpus: Sequence[str], threads: int) -> list[dict[str, str]]:
-    """The environment of each run that may go on at once."""
+    """Share out this machine among the runs that go on at once.
+
+    Args:
+        jobs: How many do; None is one for each GPU, or one without any.
+        gpus: The GPUs, as CUDA_VISIBLE_DEVICES names them.
+        threads: The CPU threads that all have together.
+
+    Returns:
+        The environment variables of each.
+    """
     if jobs is not None and not 0 < jobs <= 1024:
         raise AerodetError(f"--jobs must be from 1 to 1,024, not {jobs}")
     jobs = jobs or len(gpus) or 1
@@ -32,6 +41,7 @@ def _start(run: RunFolder, *flags: str, env: dict[str, str]) -> subprocess.Popen
 
 
 def on_this_machine(runs: Sequence[RunFolder], jobs: int | None) -> Iterator[RunFolder]:
+    """Carry out `runs` in processes of their own, `jobs` at a time, and yield each once it has ended."""
     import torch  # not at the top: a Slurm job imports this module only to start a run
 
     count = torch.cuda.device_count()
@@ -69,7 +79,14 @@ class _SlurmTask:
 
 
 def on_slurm(runs: Sequence[RunFolder], logs: Path, parameters: dict[str, Any]) -> Iterator[RunFolder]:
-    """Jobs outlive this process. The next sweep waits for those that are still queued or running."""
+    """Submit `runs` as Slurm jobs, and yield each once it has ended.
+
+    Jobs outlive this process. The next sweep waits for those that are still queued or running.
+
+    Args:
+        logs: The folder for submitit's files.
+        parameters: Those of submitit's executor.
+    """
     submitit, parameters = require("submitit", "slurm"), _SLURM_DEFAULTS | parameters
     try:
         executor = submitit.AutoExecutor(logs, cluster="slurm", slurm_max_num_timeout=100)

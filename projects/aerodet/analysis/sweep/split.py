@@ -60,7 +60,7 @@ def _name(datasets: list[dict]) -> str:
 
 
 def reported_split(cfg: dict, split: str | None) -> ReportedSplit:
-    """Decide what the complete config of a row is scored on. `split` takes the place of its test split."""
+    """Return what the complete config of a row is scored on. `split` takes the place of its test split."""
     if {Source.of(each).split for each in aerial_datasets(cfg, "test_dataloader")} == {split}:
         split = None
     tested, validated = tested_datasets(cfg, split), aerial_datasets(cfg, "val_dataloader")

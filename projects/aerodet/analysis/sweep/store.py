@@ -100,6 +100,6 @@ class RunFolder:
         return _read_result(self.result_file)
 
     def failure(self) -> str:
-        """The last line that the run printed."""
+        """Return the last line that the run printed."""
         text = self.log.read_text("utf-8", "replace") if self.log.exists() else ""
         return (text.strip().splitlines() or ["it printed nothing"])[-1].removeprefix("aerodet: error: ")

@@ -20,7 +20,9 @@ Columns = list[list[str]]  # each is a heading, then a cell for each row
 
 def spread(values: Sequence[float]) -> tuple[float | None, float | None]:
     """Return the mean and the sample standard deviation, where they exist."""
-    return statistics.fmean(values) if values else None, statistics.stdev(values) if len(values) > 1 else None
+    mean = statistics.fmean(values) if values else None
+    deviation = statistics.stdev(values) if len(values) > 1 else None
+    return mean, deviation
 
 
 def _cell(values: Sequence[float], column: Column) -> str:

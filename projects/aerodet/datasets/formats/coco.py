@@ -45,9 +45,10 @@ def _respell(content: Any) -> None:
         return
     if "annotation" in content:
         content.setdefault("annotations", content["annotation"])
-    for image in content["images"] if isinstance(content.get("images"), list) else ():
-        if isinstance(image, dict) and "filename" in image:
-            image.setdefault("file_name", image["filename"])
+    if isinstance(content.get("images"), list):
+        for image in content["images"]:
+            if isinstance(image, dict) and "filename" in image:
+                image.setdefault("file_name", image["filename"])
 
 
 def _entries(path: Path, content: Any, key: str, fields: Sequence[str]) -> list[dict]:
@@ -190,7 +191,12 @@ def _image_files(path: Path, names: list[str], root: Path | None, folder: Path |
 
 
 def read(path: Path, root: Path | None = None, folder: Path | None = None) -> Split:
-    """The images are in `folder`, or are looked for below `root`. With neither, only the label file is read."""
+    """Return the split that the COCO file at `path` describes.
+
+    Args:
+        root: The folder below which to look for the images.
+        folder: The images' own folder, if it is known. With neither, only the label file is read.
+    """
     content = read_json(path)
     _respell(content)
     images = _entries(path, content, "images", ("id", "file_name"))
@@ -255,11 +261,12 @@ def _ambiguous(root: Path, split: str, paths: Sequence[Path]) -> Split:
 
 
 def root_of(path: Path) -> Path:
+    """Return the folder of the data set that the label file at `path` belongs to."""
     return path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
 
 
 def find(root: Path) -> dict[str, Reader]:
-    """A reader for each split of the COCO data that `root` holds or is, if there is any."""
+    """Return a reader for each split of the COCO data that `root` holds or is, if there is any."""
     if root.is_file():
         return (
             {split_named(root.stem) or "all": partial(read, root, root_of(root))}

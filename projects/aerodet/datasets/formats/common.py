@@ -20,7 +20,7 @@ LabelParser = Callable[[Path, Record, list[Problem]], np.ndarray]
 
 
 def with_notes(readers: dict[str, Reader], notes: Sequence[Problem]) -> dict[str, Reader]:
-    """`readers` whose splits also report `notes`, which are about the data set as a whole."""
+    """Return `readers` whose splits also report `notes`, which are about the data set as a whole."""
 
     def read(reader: Reader) -> Split:
         split = reader()
@@ -31,42 +31,44 @@ def with_notes(readers: dict[str, Reader], notes: Sequence[Problem]) -> dict[str
 
 
 def is_box(box: Sequence[float]) -> bool:
-    """Whether its numbers are neither NaN nor absurdly large."""
+    """Return whether the numbers of `box` are neither NaN nor absurdly large."""
     return sum(map(abs, box)) < 1e9
 
 
 def key_of(path: Path, folder: Path) -> str:
-    """The path below `folder` without its suffix."""
+    """Return the path below `folder` without its suffix."""
     return "/".join(path.parts[len(folder.parts) :]).rpartition(".")[0]
 
 
 def label_files(folder: Path, suffix: str) -> dict[str, Path]:
-    """The label files in and below `folder`, by their lower-case keys."""
+    """Return the label files in and below `folder`, by their lower-case keys."""
     return {key_of(path, folder).lower(): path for path in list_files(folder, (suffix,))}
 
 
 def own_images(folder: Path) -> list[Path]:
-    """The images in and below `folder`, but for the pictures that aerodet has drawn."""
+    """Return the images in and below `folder`, but for the pictures that aerodet has drawn."""
     return without_outputs(list_images(folder))
 
 
 def own_labels(folder: Path, suffix: str) -> dict[str, Path]:
-    """As `label_files`, but for the results that aerodet has written."""
+    """Return the `label_files` of `folder`, but for the results that aerodet has written."""
     return {key_of(path, folder).lower(): path for path in without_outputs(list_files(folder, (suffix,)))}
 
 
 def named_images(folder: Path) -> list[tuple[str, Path]]:
+    """Return the `own_images` of `folder`, each after its name."""
     return [(key_of(path, folder), path) for path in own_images(folder)]
 
 
 def read_list(path: Path) -> list[str]:
+    """Return the names in a file that has one a line, with forward slashes."""
     return [line.strip().replace("\\", "/") for line in read_text(path).splitlines() if line.strip()]
 
 
 def listed_images(
     images: Sequence[tuple[str, Path]], listing: Path, problems: list[Problem]
 ) -> list[tuple[str, Path]]:
-    """Those of the named `images` that a split list names, with or without their folder and suffix."""
+    """Return those of the named `images` that the file `listing` names, with or without folder and suffix."""
     known = {name.lower(): (name, path) for name, path in images}
     chosen = {}
     for row, line in enumerate(read_list(listing), 1):
@@ -93,6 +95,7 @@ def note_stated_size(record: Record, stated: Sequence[Any], problems: list[Probl
 
 
 def blank_record(name: str, path: Path, width: int, height: int) -> Record:
+    """Return the record of an image without boxes."""
     return Record(name, path, width, height, np.empty((0, 4)), np.empty(0, np.int64), np.empty(0, np.int8))
 
 
@@ -130,7 +133,16 @@ def read_pairs(
     *,
     report_unused: bool = True,
 ) -> Split:
-    """A split of named `images`, each labelled by the file that `labels` has under its lower-case name."""
+    """Return a split of a format that has one label file an image.
+
+    Args:
+        source: The folder or list that messages name.
+        classes: The names of the labels that `parse` gives.
+        images: Each image's name and file.
+        labels: The label files, by the lower-case names of their images; None if the split has no labels.
+        parse: Reads one label file.
+        report_unused: Whether a label file without an image is a problem.
+    """
     split = Split(source, tuple(classes), [], labelled=labels is not None)
     problems = split.problems
     seen: dict[str, Path] = {}

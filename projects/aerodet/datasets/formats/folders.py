@@ -24,7 +24,7 @@ class Pair(NamedTuple):
 
 
 def children(folder: Path, *names: str) -> list[Path]:
-    """The entries of `folder` that have one of `names`, in any letter case and in the order of `names`."""
+    """Return the entries of `folder` that have one of `names`, in any letter case and in the order of `names`."""
     if not folder.is_dir():
         return []
     entries = {name.lower(): name for name in os.listdir(folder)}
@@ -32,12 +32,12 @@ def children(folder: Path, *names: str) -> list[Path]:
 
 
 def child(folder: Path, *names: str) -> Path | None:
-    """The first of `children`."""
+    """Return the first of `children`."""
     return next(iter(children(folder, *names)), None)
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """In order, without hidden ones. A link to a folder that holds it is refused."""
+    """Return the folders in `folder` in order, without hidden ones. A link to one that holds it is refused."""
     with os.scandir(folder) as entries:
         # An entry knows its own type without another system call, but not that of a link's target.
         names = [e.name for e in entries if (os.path.isdir(e) if e.is_symlink() else e.is_dir())]
@@ -49,7 +49,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def files_in(folder: Path, *suffixes: str) -> list[Path]:
-    """The files of `folder` itself that end in one of `suffixes`, in order, without hidden ones."""
+    """Return the files of `folder` itself that end in one of `suffixes`, in order, without hidden ones."""
     if not folder.is_dir():
         return []
     with os.scandir(folder) as entries:
@@ -58,7 +58,7 @@ def files_in(folder: Path, *suffixes: str) -> list[Path]:
 
 
 def holds(folder: Path, *suffixes: str) -> bool:
-    """Whether `folder` itself has an entry that ends in one of `suffixes`."""
+    """Return whether `folder` itself has an entry that ends in one of `suffixes`."""
     if not folder.is_dir():
         return False
     with os.scandir(folder) as entries:
@@ -66,7 +66,10 @@ def holds(folder: Path, *suffixes: str) -> bool:
 
 
 def split_lists(folder: Path) -> dict[str, Path]:
-    """The text files of `folder` that are named after a split, by split. `val.txt` wins over `valid.txt`."""
+    """Return the text files of `folder` that are named after a split, by split.
+
+    `val.txt` wins over `valid.txt`.
+    """
     found = defaultdict(list)
     for path in files_in(folder, ".txt"):
         if split := only_split_named(path.stem):
@@ -96,8 +99,11 @@ def _pair(place: Path, has_labels: LabelTest) -> Pair | None:
 
 def _mirrored_pairs(root: Path, has_labels: LabelTest) -> dict[str, Pair]:
     """Each `images/NAME` whose labels are in `labels/NAME` or beside the images, by NAME."""
-    images, pairs = child(root, *IMAGE_FOLDERS), {}
-    for folder in subfolders(images) if images and images.is_dir() else ():
+    images = child(root, *IMAGE_FOLDERS)
+    if not images or not images.is_dir():
+        return {}
+    pairs = {}
+    for folder in subfolders(images):
         mirrors = [mirror for top in children(root, *LABEL_FOLDERS) for mirror in children(top, folder.name)]
         if labels := next(filter(has_labels, [*mirrors, folder]), None):
             pairs[folder.name] = Pair(folder, labels)
@@ -105,7 +111,11 @@ def _mirrored_pairs(root: Path, has_labels: LabelTest) -> dict[str, Pair]:
 
 
 def paired_folders(root: Path, has_labels: LabelTest) -> dict[str, list[Pair]]:
-    """The folders of a format that has one label file an image, by split, or under "all" if none is named."""
+    """Return the image and label folders below `root` by split, or under "all" if no split is named.
+
+    Args:
+        has_labels: Tells whether a folder holds this format's label files, of which there is one an image.
+    """
     if pair := _pair(root, has_labels):
         return {"all": [pair]}
     pairs = _mirrored_pairs(root, has_labels)

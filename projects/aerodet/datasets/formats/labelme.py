@@ -77,6 +77,6 @@ def _parse(path: Path, record: Record, problems: list[Problem]) -> list[NamedBox
 
 
 def find(root: Path) -> dict[str, Reader]:
-    """A reader for each split of the LabelMe data in `root`, if there is any."""
+    """Return a reader for each split of the LabelMe data in `root`, if there is any."""
     folders = paired_folders(root, lambda folder: any(map(_is_labelme, files_in(folder, ".json"))))
     return {split: partial(named_boxes.read, pairs, ".json", _parse) for split, pairs in folders.items()}

@@ -26,7 +26,10 @@ BoxParser = Callable[[Path, Record, list[Problem]], list[NamedBox]]
 
 
 def read(pairs: Sequence[Pair], suffix: str, parse: BoxParser, listing: Path | None = None) -> Split:
-    """The images of `pairs`, or those that `listing` names. The classes are the names that occur, in order."""
+    """Return the images of `pairs`, or those that `listing` names.
+
+    The classes are the names that occur, in order.
+    """
     names: dict[str, int] = {}
 
     def fill(path: Path, record: Record, problems: list[Problem]) -> np.ndarray:

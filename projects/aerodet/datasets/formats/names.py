@@ -18,16 +18,18 @@ def _words(name: str) -> list[str]:
 
 
 def split_named(name: str) -> str | None:
-    """By the one split word in it, as in `instances_val2017`."""
+    """Return the split whose word is in `name`, as in `instances_val2017`; None if there is none, or a doubt."""
     found = {_SPLITS[word] for word in _words(name) if word in _SPLITS}
-    return found.pop() if len(found) == 1 else "trainval" if found == {"train", "val"} else None
+    if found == {"train", "val"}:
+        return "trainval"
+    return found.pop() if len(found) == 1 else None
 
 
 def only_split_named(name: str) -> str | None:
-    """As `split_named`, if the name says nothing else: `Validation` and `val_list` do not, but `car_val` does."""
+    """Return the `split_named` if `name` says nothing else, as `val_list` does and `car_val` does not."""
     return split_named(name) if all(word in _SPLITS or word in _FILLERS for word in _words(name)) else None
 
 
 def class_name(text: str) -> str:
-    """One spelling for names that look the same: plain single spaces, composed accents, nothing invisible."""
+    """Return one spelling for names that look alike: single spaces, composed accents, nothing invisible."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())

@@ -21,7 +21,7 @@ class Match(NamedTuple):
 
 
 def path_parts(stated: str) -> list[str]:
-    """The names in a path or URL, without drives, and without anything that leads out of a folder."""
+    """Return the names in a path or URL, without drives, and without anything that leads out of a folder."""
     parts = stated.replace("\\", "/").split("/")
     return [part for part in parts if part not in ("", ".", "..") and not part.endswith(":")]
 
@@ -49,7 +49,7 @@ class Finder:
         return folder
 
     def find(self, folder: Path, stated: str) -> Match | None:
-        """The path as stated, or else the longest end of it that `folder` has.
+        """Return the path as stated, or else the longest end of it that `folder` has.
 
         A path through one split's folder never matches a file in another's, since their names often repeat.
         """
@@ -67,7 +67,7 @@ class Finder:
         return None
 
     def image_folder(self, source: Path, root: Path, files: Sequence[str], split: str | None) -> Path:
-        """The one folder, up to two below `root`, that holds the `files` which `source` names for `split`."""
+        """Return the one folder, up to two below `root`, with the `files` that `source` names for `split`."""
         near = [root, *subfolders(root)]
         near += [inner for folder in near[1:] for inner in subfolders(folder)]
         probes = files[:: max(len(files) // _PROBES, 1)]

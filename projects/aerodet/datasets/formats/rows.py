@@ -42,11 +42,17 @@ def read_rows(
     problems: list[Problem],
     shorten: Callable[[list[float]], list[float]] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first `keep` columns of the rows that have one of `widths` numbers, and their line numbers.
+    """Read a text file that has a row of numbers for each box.
 
-    Any other row is an error in `problems`, but for title rows above the first box. Short rows are filled
-    with NaN. `layout` names the columns in messages. `shorten` makes `keep` numbers of a longer row, or raises
-    a ValueError that says what is wrong with it.
+    Args:
+        layout: The columns' names, for messages.
+        widths: How many numbers a row may have. Any other row is an error, but for titles above the first box.
+        keep: How many columns to return. Shorter rows are filled with NaN.
+        problems: Receives the errors.
+        shorten: Makes `keep` numbers of a longer row, or raises a ValueError that says what is wrong with it.
+
+    Returns:
+        The (N, `keep`) numbers, and the line that each row is on.
     """
     try:
         lines = read_text(path).replace('"', "").splitlines()
@@ -60,7 +66,7 @@ def read_rows(
     rows: list[list[float]] = []
     numbers, titles = [], []
     for number, line in enumerate(lines, 1):
-        separator = ";" if ";" in line else "\t" if "\t" in line.strip() else "," if "," in line else None
+        separator = next((each for each in ";\t," if each in line.strip()), None)  # None splits at spaces
         line = line.rstrip(",; \t")
         if not line:
             continue
@@ -96,7 +102,7 @@ def read_rows(
 
 
 def first_row(folder: Path) -> list[float]:
-    """The first row of numbers in the text files of `folder` itself, by which formats are told apart."""
+    """Return the first row of numbers in the text files of `folder` itself, by which formats are told apart."""
     names = sorted(os.listdir(folder)) if folder.is_dir() else []
     for name in (name for name in names if name.lower().endswith(".txt") and not name.startswith(".")):
         if not os.path.isfile(folder / name) or name.lower() == "classes.txt":
@@ -110,4 +116,5 @@ def first_row(folder: Path) -> list[float]:
 
 
 def report(problems: list[Problem], path: Path, rows: np.ndarray, cause: str, error: bool = False) -> None:
+    """Add to `problems` one with that `cause` for each of the line numbers `rows`."""
     problems.extend(Problem(path, row, cause, error) for row in rows.tolist())

@@ -7,7 +7,7 @@ Box = tuple[float, float, float, float]
 
 
 def around_points(xs: Sequence[float], ys: Sequence[float]) -> Box:
-    """The box around the points whose coordinates are `xs` and `ys`. It is NaN if any of them is."""
+    """Return the box around the points whose coordinates are `xs` and `ys`. It is NaN if any of them is."""
     if not math.isfinite(sum(xs) + sum(ys)):
         return (math.nan,) * 4
     left, top = min(xs), min(ys)
@@ -15,7 +15,10 @@ def around_points(xs: Sequence[float], ys: Sequence[float]) -> Box:
 
 
 def around_turned(centre_x: float, centre_y: float, width: float, height: float, radians: float) -> Box:
-    """The box around a rectangle that is turned about its centre. Which way it is turned makes no difference."""
+    """Return the box around a rectangle that is turned about its centre.
+
+    Which way it is turned makes no difference.
+    """
     if not math.isfinite(radians):
         return (math.nan,) * 4
     if min(width, height) > 0:  # else it stays without area, and is reported as that
@@ -26,6 +29,6 @@ def around_turned(centre_x: float, centre_y: float, width: float, height: float,
 
 
 def around_turned_box(box: Box, degrees: float) -> Box:
-    """As `around_turned`, for an upright box with a rotation, which is how CVAT saves a turned one."""
+    """Return the box around an upright `box` that is turned by `degrees`, which is how CVAT saves a turned one."""
     x, y, width, height = box
     return around_turned(x + width / 2, y + height / 2, width, height, math.radians(degrees)) if degrees else box

@@ -49,7 +49,7 @@ def _missing(images: int, suffixes: Counter, has_names: bool) -> str:
 
 
 def what_is_missing(place: Path) -> str:
-    """Two sentences: which files the folder or file `place` has, and what a data set would need besides."""
+    """Return two sentences: which files `place` has, and what a data set would need besides."""
     names, complete = _file_names(place)
     others = [name for name in names if not name.endswith(IMAGE_SUFFIXES)]
     images, suffixes = len(names) - len(others), Counter(os.path.splitext(name)[1] or "other" for name in others)

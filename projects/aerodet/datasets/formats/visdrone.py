@@ -39,6 +39,7 @@ def _parse(path: Path, record: Record, problems: list[Problem]) -> np.ndarray:
 
 
 def read(folder: Path) -> Split:
+    """Return the split in `folder`, which holds `images` and, if it is labelled, `annotations`."""
     images, annotations = child(folder, "images"), child(folder, "annotations")
     if images is None:
         raise AerodetError(f"{folder}: has no images folder")
@@ -63,7 +64,10 @@ def _split_folder(folder: Path) -> Path | None:
 
 
 def find(root: Path) -> dict[str, Reader]:
-    """A reader for each split of the VisDrone data in `root`. Named splits win over a loose one beside them."""
+    """Return a reader for each split of the VisDrone data in `root`.
+
+    Named splits win over a loose one beside them.
+    """
     found: dict[str, Reader] = {}
     for folder in subfolders(root):
         if (named := _SPLIT.fullmatch(folder.name)) and (place := _split_folder(folder)):

@@ -70,7 +70,7 @@ def _parse(path: Path, record: Record, problems: list[Problem]) -> list[NamedBox
 
 
 def find(root: Path) -> dict[str, Reader]:
-    """A reader for each split of the VOC data in `root`, if there is any."""
+    """Return a reader for each split of the VOC data in `root`, if there is any."""
     folders = paired_folders(root, lambda folder: holds(folder, ".xml"))
     read = partial(named_boxes.read, suffix=".xml", parse=_parse)
     found: dict[str, Reader] = {split: partial(read, pairs) for split, pairs in folders.items()}

@@ -34,6 +34,7 @@ def _parse(path: Path, record: Record, problems: list[Problem]) -> np.ndarray:
 
 
 def read(images: Path, annotations: Path, listing: Path | None) -> Split:
+    """Return the split that the file `listing` names, or all images, given the folders of images and labels."""
     problems: list[Problem] = []
     chosen = listed_images(named_images(images), listing, problems) if listing else named_images(images)
     labels = {key.removesuffix(".jpg"): path for key, path in own_labels(annotations, SUFFIX).items()}
@@ -48,6 +49,7 @@ def read(images: Path, annotations: Path, listing: Path | None) -> Split:
 
 
 def find(root: Path) -> dict[str, Reader]:
+    """Return a reader for each split of the WiderPerson data in `root`, if there is any."""
     images, annotations = child(root, "images"), child(root, "annotations")
     if not images or not annotations or not holds(annotations, SUFFIX):
         return {}

@@ -141,7 +141,7 @@ def _labels(folders: Sequence[Path], base: Path, keys: set[str]) -> dict[str, Pa
 
 
 def read(root: Path, split: str, places: Sequence[Path], description: Description | None = None) -> Split:
-    """The images of `places`, which are folders or text files that list images.
+    """Return the `split` whose images are in `places`, which are folders or text files that list images.
 
     Without the classes of a `description`, each folder of labels is numbered by the list nearest to it.
     """
@@ -216,7 +216,7 @@ def _part_of_a_set(folder: Path) -> dict[str, Reader]:
 
 
 def find(root: Path) -> dict[str, Reader]:
-    """A reader for each split of the YOLO data that `root` holds or describes, if there is any."""
+    """Return a reader for each split of the YOLO data that `root` holds or describes, if there is any."""
     if description := description_of(root):
         return _described(description)
     if not root.is_dir():

@@ -43,12 +43,12 @@ def _checked_names(path: Path, names: Any) -> tuple[str, ...]:
 
 
 def names_file(folder: Path) -> Path | None:
-    """The list of class names in `folder`, if it has one."""
+    """Return the list of class names in `folder`, if it has one."""
     return next(iter(without_outputs(children(folder, *NAMES_FILES) or files_in(folder, ".names"))), None)
 
 
 def read_names(path: Path) -> tuple[str, ...]:
-    """The class names of a file with one a row, which may be numbered from 0."""
+    """Return the class names of a file with one a row, which may be numbered from 0."""
     lines = [line.strip(",; \t").strip('"') for line in read_text(path).splitlines()]
     lines = [line for line in lines if class_name(line)]
     numbered = [re.fullmatch(rf"{index}[:,;\s]+(.+)", line) for index, line in enumerate(lines)]
@@ -151,7 +151,10 @@ def _descriptions(paths: Sequence[Path]) -> list[Description]:
 
 
 def description_of(place: Path) -> Description | None:
-    """What the file `place` says, or the one such file in the folder `place`. A YAML file wins over Darknet's."""
+    """Return what the file `place` says, or the one such file in the folder `place`.
+
+    A YAML file wins over Darknet's.
+    """
     if place.is_file():
         found = _descriptions([place] if place.suffix.lower() in (*YAML_SUFFIXES, ".data") else [])
     else:

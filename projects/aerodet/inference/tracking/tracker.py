@@ -136,7 +136,7 @@ class Tracker:
         self.started = 0  # tracks, so far
 
     def update(self, found: Found, motion: np.ndarray | None, seconds: float, frame_size: tuple[int, int]) -> Step:
-        """Give each box the number of a track, which is new if it continues none.
+        """Return each box with the number of its track, which is new if it continues none.
 
         Args:
             found: The frame's detections, weak ones too.

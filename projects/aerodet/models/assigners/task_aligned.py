@@ -63,12 +63,22 @@ class SparseTaskAlignedAssigner(nn.Module):
         return (ciou if self.use_ciou else iou)(pred_boxes, truth_boxes).clamp(min=0)
 
     def reach(self, truth_boxes: Tensor, grid: Grid) -> Tensor:
-        """The region whose points each box may claim."""
+        """Return the region whose points each box may claim."""
         return truth_boxes
 
     @torch.no_grad()
     def match(self, pred_boxes: Tensor, pred_scores: Tensor, grid: Grid, truths: BatchTruths) -> Positives:
-        """`pred_boxes` is (B, P, 4) in pixels, and `pred_scores` (B, P, K) holds probabilities."""
+        """Choose the points that learn each box.
+
+        Args:
+            pred_boxes: (B, P, 4) in pixels.
+            pred_scores: (B, P, K) probabilities.
+            grid: Where the P points lie.
+            truths: The batch's labelled boxes.
+
+        Returns:
+            The positive points, each with its box and its class's target score.
+        """
         _, points_per_image, classes = pred_scores.shape
         boxes, scores = pred_boxes.float().flatten(0, 1), pred_scores.flatten()
         truth_boxes = truths.boxes.float()
@@ -127,7 +137,7 @@ class SparseTaskAlignedAssigner(nn.Module):
         gt_bboxes: Tensor,
         pad_bbox_flag: Tensor,
     ) -> dict[str, Tensor]:
-        """The dense interface that MMYOLO's own `YOLOv8Head` calls."""
+        """Return `match`'s result for every point, in the dense form that MMYOLO's own `YOLOv8Head` takes."""
         real = pad_bbox_flag[..., 0] > 0
         truths = BatchTruths(real.nonzero()[:, 0], gt_labels[real][:, 0].long(), gt_bboxes[real])
         slots, truth, scores = self.match(pred_bboxes, pred_scores, Grid.from_priors(priors), truths)

@@ -12,7 +12,7 @@ class AttendingHeadModule(YOLOv8HeadModule):
 
     @abstractmethod
     def attend(self, x: Sequence[Tensor]) -> Sequence[Tensor]:
-        """From the neck's maps to those that the class and box branches read. Each keeps its height and width."""
+        """Return the maps that the branches read, from the neck's maps `x`. Each keeps its height and width."""
 
     def forward(self, x: Sequence[Tensor]) -> tuple[list, ...]:
         return super().forward(self.attend(x))

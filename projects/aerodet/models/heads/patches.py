@@ -83,7 +83,7 @@ def _on_patches(branch: Any, feat: Tensor, image: Tensor, y: Tensor, x: Tensor) 
 
 
 def branch_at(branch: nn.Module, feat: Tensor, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    """`branch(feat)[image, :, y, x]`, as (N, channels). A branch of any other layers runs on the whole map."""
+    """Return `branch(feat)[image, :, y, x]`, as (N, channels). Unknown layers run on the whole map."""
     if forms_for(feat.device).sparse_box_branch:
         if _is_pointwise(branch):
             return branch(feat.permute(0, 2, 3, 1)[image, y, x, :, None, None]).flatten(1)

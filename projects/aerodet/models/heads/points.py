@@ -20,13 +20,13 @@ from aerodet.ops.batch_nms import Points
 
 
 def flatten_levels(maps: Sequence[Tensor]) -> Tensor:
-    """Each level's (B, channels, H, W) as one (B, P, channels), in float32 or better."""
+    """Return each level's (B, channels, H, W) as one (B, P, channels), in float32 or better."""
     joined = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1)
     return joined.to(torch.promote_types(joined.dtype, torch.float32))
 
 
 def around(centres: Tensor, distances: Tensor) -> Tensor:
-    """Boxes from (..., 2) points and their (..., 4) distances to the left, top, right and bottom."""
+    """Return the boxes of (..., 2) points and their (..., 4) distances to the left, top, right and bottom."""
     return torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1)
 
 
@@ -36,12 +36,12 @@ def _mean_bins(bins: Tensor, values: Tensor) -> Tensor:
 
 
 def side_distances(sides: Tensor, values: Tensor) -> Tensor:
-    """(..., 4·R) logits over bins of the (R,) `values`, as (..., 4) distances in strides."""
+    """Return the (..., 4) distances in strides, from (..., 4·R) logits over bins of the (R,) `values`."""
     return _mean_bins(sides.reshape(-1, len(values)).T, values).reshape(*sides.shape[:-1], 4)
 
 
 def has_plain_geometry(head: YOLOv8Head) -> bool:
-    """Whether its points are the cells' centres, and its boxes their distances to the four sides."""
+    """Return whether the head's points are the cells' centres, and its boxes their distances to the sides."""
     generator = head.prior_generator
     return (
         type(generator) is MlvlPointGenerator
@@ -51,7 +51,7 @@ def has_plain_geometry(head: YOLOv8Head) -> bool:
 
 
 def can_call_branches(head: YOLOv8Head) -> bool:
-    """Whether calling its class and box branches directly gives exactly what its `forward` would."""
+    """Return whether calling the head's class and box branches gives exactly what its `forward` would."""
     module = head.head_module
     return (
         inherits(head, "forward", YOLOv8Head)
@@ -65,7 +65,7 @@ def can_call_branches(head: YOLOv8Head) -> bool:
 
 
 def branch_inputs(head: YOLOv8Head, feats: Sequence[Tensor]) -> Sequence[Tensor]:
-    """The maps that the branches read, from the neck's."""
+    """Return the maps that the branches read, from the neck's."""
     module = head.head_module
     return module.attend(feats) if isinstance(module, AttendingHeadModule) else feats
 
@@ -93,7 +93,7 @@ def _through_forward(head: YOLOv8Head, feats: Sequence[Tensor]) -> tuple[Tensor,
 
 
 def all_points(head: YOLOv8Head, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Boxes (B, P, 4) and class scores (B, P, K) of every point, traceable for any batch and image size."""
+    """Return every point's box (B, P, 4) and class scores (B, P, K), traceable for any batch and image size."""
     if not can_call_branches(head):
         return _through_forward(head, feats)
     module, boxes, scores = head.head_module, [], []
@@ -107,7 +107,7 @@ def all_points(head: YOLOv8Head, feats: Sequence[Tensor]) -> tuple[Tensor, Tenso
 
 @torch.no_grad()
 def points_above(head: YOLOv8Head, feats: Sequence[Tensor], conf: float) -> Points:
-    """The points with a score above `conf`. Boxes are decoded in float32, even under autocast."""
+    """Return the points with a score above `conf`. Boxes are decoded in float32, even under autocast."""
     if not can_call_branches(head):
         boxes, scores = _through_forward(head, feats)
         image, point = (scores.amax(-1) > conf).nonzero(as_tuple=True)
@@ -125,7 +125,7 @@ def points_above(head: YOLOv8Head, feats: Sequence[Tensor], conf: float) -> Poin
 
 
 def own_postprocessing(head: YOLOv8Head) -> str | None:
-    """Names what makes the head's detections other than plain NMS over its points, if anything does."""
+    """Return the name of what makes the head's detections other than plain NMS over its points, or None."""
     for method in ("predict_by_feat", "_bbox_post_process"):
         if not inherits(head, method, YOLOv8Head):
             return f"{type(head).__name__}.{method}"

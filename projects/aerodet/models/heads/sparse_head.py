@@ -62,8 +62,9 @@ class SparseYOLOv8Head(YOLOv8Head, CompilableHead):
 
     def init_weights(self) -> None:
         super().init_weights()
-        for branch in self.head_module.reg_preds if self.start_small else ():
-            branch[-1].bias.data.copy_(-0.5 * self.head_module.proj.repeat(4))
+        if self.start_small:
+            for branch in self.head_module.reg_preds:
+                branch[-1].bias.data.copy_(-0.5 * self.head_module.proj.repeat(4))
 
     def _has_sparse_loss(self) -> bool:
         return (
@@ -83,7 +84,7 @@ class SparseYOLOv8Head(YOLOv8Head, CompilableHead):
         return "logits" if self.train_cfg and self._trains_on_branches() else "forward"
 
     def logits(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """The branches' outputs: for the classes (B, P, K), and for the sides (B, P, 4·R)."""
+        """Return the branches' outputs: for the classes (B, P, K), and for the sides (B, P, 4·R)."""
         feats, module = head_points.branch_inputs(self, feats), self.head_module
         logits = flatten_levels([branch(feat) for branch, feat in zip(module.cls_preds, feats, strict=True)])
         sides = flatten_levels([branch(feat) for branch, feat in zip(module.reg_preds, feats, strict=True)])
@@ -112,7 +113,7 @@ class SparseYOLOv8Head(YOLOv8Head, CompilableHead):
         batch_img_metas: Sequence[dict],
         batch_gt_instances_ignore: Any = None,
     ) -> dict[str, Tensor]:
-        """The losses from the outputs of `forward`. Arguments and result are those of `YOLOv8Head`'s."""
+        """Return the losses from the outputs of `forward`. The arguments are those of `YOLOv8Head`'s method."""
         if not self._has_sparse_loss():
             if self.ignore_regions:
                 raise AerodetError(
@@ -173,7 +174,7 @@ class SparseYOLOv8Head(YOLOv8Head, CompilableHead):
         return dict(loss_cls=class_losses.sum() * scale, loss_bbox=box * scale, loss_dfl=dfl * scale)
 
     def dense(self, feats: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Boxes (B, P, 4) and class scores (B, P, K) of every point."""
+        """Return every point's box (B, P, 4) and class scores (B, P, K)."""
         return head_points.all_points(self, feats)
 
     def predict(

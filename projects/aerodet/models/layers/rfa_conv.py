@@ -75,7 +75,7 @@ class RFAConv(nn.Module, Packable):
         )
 
     def at_once(self, x: Tensor) -> Tensor:
-        """Few, wide kernels: for GPUs and compilers, and one exchange between ranks under SyncBN."""
+        """Return the layer's output by few, wide kernels, which suit GPUs, compilers and SyncBN."""
         inputs = self.features(torch.cat([x] * self.taps, dim=1)), self.pool(self.pad(x)), self.attention
         if not torch.is_grad_enabled():
             return self.project(_weigh(*inputs))
@@ -83,7 +83,7 @@ class RFAConv(nn.Module, Packable):
         return self.project(checkpoint(_weigh, *inputs, use_reentrant=False, preserve_rng_state=False))
 
     def by_tap(self, x: Tensor) -> Tensor:
-        """No tensor is wider than the input, so a CPU works in its caches."""
+        """Return the layer's output by tensors no wider than `x`, so that a CPU works in its caches."""
         pooled = self.pool(self.pad(x))
         # exp2 is thrice as fast as exp, but is no ONNX operator.
         power, unit = (torch.exp, 1.0) if is_exporting() else (Tensor.exp2_, math.log2(math.e))

@@ -12,7 +12,7 @@ FORMS = ("printed", "monotone")
 def infl_ciou_loss(
     pred: Tensor, target: Tensor, ratio: float = 1.2, d: float = 0.2, u: float = 0.8, form: str = "printed"
 ) -> Tensor:
-    """The (N,) losses of (N, 4) boxes as x1, y1, x2, y2, in float32 or better.
+    """Return the (N,) losses of (N, 4) boxes as x1, y1, x2, y2, in float32 or better.
 
     With I the IoU of both boxes scaled by `ratio` and focaler(I) = clamp((I − d)/(u − d), 0, 1), "printed" is
     Eq. 17, `L_CIoU + I − focaler(I)`, and "monotone" is `1 − focaler(I)` plus CIoU's two penalties.
