@@ -48,9 +48,9 @@ def test_windows_stay_small_and_an_image_beyond_the_memory_is_decoded_once(tmp_p
     root, decoded, read = (
         frames(tmp_path, 2400, 1200, [30] * 70 + [150] * 20 + [300] * 10),
         [],
-        cache_module.read_record_image,
+        cache_module.read_fitted_image,
     )
-    monkeypatch.setattr(cache_module, "read_record_image", lambda record: decoded.append(1) or read(record))
+    monkeypatch.setattr(cache_module, "read_fitted_image", lambda *args: decoded.append(1) or read(*args))
     steps = [dict(type="ObjectCrop", size=640, native=True, zoom=1, background=0)]
     data = DATASETS.build(dict(type="AerialDataset", data_root=root, split="train", cache_gb=0, pipeline=steps))
     sampler = TicketSampler(data, seed=0, repeats=1200)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from aerodet.datasets.disk_cache import DiskCache
-from aerodet.datasets.record_images import read_record_image
+from aerodet.datasets.record_images import read_fitted_image
 from aerodet.datasets.records import Record
 from aerodet.errors import AerodetError
-from aerodet.media.images import fit, fitted_size
+from aerodet.media.images import fitted_size
 from aerodet.media.rasters import Window
 
 
@@ -78,7 +78,7 @@ class ImageCache:
         return ImageCache, (self.records, self.size, 0, self.disk_limit // 8)  # a spawned worker shares neither
 
     def _decode(self, index: int) -> np.ndarray:
-        return fit(read_record_image(self.records[index]), max(self.shapes[index][:2]))
+        return read_fitted_image(self.records[index], max(self.shapes[index][:2]))
 
     def window(self, index: int, window: Window) -> np.ndarray:
         """Return that part of an image. Callers must not write to it."""

@@ -13,6 +13,7 @@ from mmengine.logging import print_log
 from mmyolo.registry import DATASETS
 
 from aerodet.datasets.cache import ImageCache
+from aerodet.datasets.quick_steps import quicken
 from aerodet.datasets.records import Kind, Record, Split
 from aerodet.datasets.sampler import SampleIndex
 from aerodet.datasets.source import Source, data_roots
@@ -46,6 +47,7 @@ class AerialDataset(BaseDetDataset):
         self._mosaic_open = torch.ones((), dtype=torch.bool).share_memory_()  # with the loader's workers
         kwargs = {key: value for key, value in kwargs.items() if not hasattr(self.source, key)}
         super().__init__(data_root=str(self.roots[0]), **{**kwargs, "serialize_data": False})
+        quicken(self.pipeline.transforms)
         if "classes" in self._metainfo:
             self._metainfo.setdefault("palette", palette(len(self._metainfo["classes"])))
 

@@ -38,12 +38,13 @@ def list_images(folder: Path) -> list[Path]:
     return list_files(folder, IMAGE_SUFFIXES)
 
 
-def read_image(path: str | Path, rules: PixelRules = AUTOMATIC) -> np.ndarray:
+def read_image(path: str | Path, rules: PixelRules = AUTOMATIC, shrink: int = 1) -> np.ndarray:
     """Read a whole image.
 
     Args:
         path: The file. Its content decides how it is decoded, not its name.
         rules: The range and bands that the user has fixed.
+        shrink: 2 or 4 allows a JPEG to come back with its sides that many times shorter.
 
     Returns:
         The upright (H, W, 3) uint8 BGR pixels.
@@ -55,7 +56,7 @@ def read_image(path: str | Path, rules: PixelRules = AUTOMATIC) -> np.ndarray:
             _require_size(path, raster.width, raster.height)
             return raster.read().image
     if header.format in ("JPEG", "MPO"):
-        stored = decode_jpeg(path.read_bytes())
+        stored = decode_jpeg(path.read_bytes(), shrink)
     elif path.stat().st_size > _HUGE_FILE and str(path).isascii():  # `imread` spares the file's bytes in memory
         stored = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
     else:

@@ -21,6 +21,7 @@ _BLANK_RUN = 256  # half a disk sector
 _ZEROS, _ONES = bytes(_BLANK_RUN), b"\xff" * _BLANK_RUN
 _OTHER_DATA = bytes(range(85, 213))
 _UNDECODED_GREY = 128
+_READ_MODES = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}
 
 
 class _Layout(NamedTuple):
@@ -51,8 +52,8 @@ def _layout(data: bytes) -> _Layout | None:
     return None
 
 
-def _decode(data: bytes) -> np.ndarray | None:
-    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+def _decode(data: bytes, shrink: int = 1) -> np.ndarray | None:
+    return cv2.imdecode(np.frombuffer(data, np.uint8), _READ_MODES[shrink] | cv2.IMREAD_IGNORE_ORIENTATION)
 
 
 def _ends_in_grey(image: np.ndarray | None) -> bool:
@@ -107,13 +108,16 @@ def _decode_suspect(data: bytes, layout: _Layout) -> np.ndarray | None:
     return None if _ends_in_grey(image) and not ends_properly else image
 
 
-def decode_jpeg(data: bytes) -> np.ndarray | None:
-    """Return the stored pixels of the JPEG file `data` as 8-bit BGR, or None if it is damaged."""
+def decode_jpeg(data: bytes, shrink: int = 1) -> np.ndarray | None:
+    """Return the stored pixels of the JPEG file `data` as 8-bit BGR, or None if it is damaged.
+
+    With a `shrink` of 2 or 4, the sides may be that many times shorter, which saves much of the decoding.
+    """
     layout = _layout(data)
     if layout is None:
         return None
     if data.rfind(_END_OF_IMAGE, layout.scan_start) >= 0 and not _has_blank_run(data, layout):
-        image = _decode(data)
+        image = _decode(data, shrink)
         if not (layout.single_scan and _ends_in_grey(image)):
             return image
     return _decode_suspect(data, layout) if layout.single_scan else None
