@@ -1,7 +1,7 @@
 _base_ = [
     "../_base_/models/aerodet_s.py",
     "../_base_/datasets/visdrone.py",
-    "../_base_/schedules/muon_windows.py",
+    "../_base_/schedules/linear_200e.py",
     "../_base_/runtime.py",
 ]
 
@@ -18,4 +18,7 @@ train_dataloader = dict(
         ]
     ),
 )
+optim_wrapper = dict(optimizer=dict(_delete_=True, type="MuonAdamW", lr=0.01, weight_decay=0.04), amp="native")
+train_cfg = dict(schedule=dict(nominal_batch=16, warmup_epochs=0, close_mosaic_max_share=0.1))
+custom_hooks = [dict(type="UpdateEMAHook", window=0.03)]
 tta_model = dict(tta_cfg=dict(nms=dict(iou_threshold=0.5)))
