@@ -60,6 +60,9 @@ def test_damage_and_a_wrong_size_are_still_noticed(tmp_path):
     record = dotted_jpeg(tmp_path / "a.jpg", 400, 300)
     with pytest.raises(AerodetError, match="is 400×300, but its labels are for 800×600"):
         read_fitted_image(blank_record("a", record.path, 800, 600), 64)
+    cv2.imwrite(str(halved := tmp_path / "b.png"), read_image(record.path))
+    with pytest.raises(AerodetError, match="is 400×300, but its labels are for 800×600"):
+        read_fitted_image(blank_record("b", halved, 800, 600), 320)
     whole = record.path.read_bytes()
     record.path.write_bytes(whole[: len(whole) // 2] + whole[-2:])
     with pytest.raises(AerodetError, match="damaged"):

@@ -5,24 +5,19 @@ import numpy as np
 
 from aerodet.datasets.records import Record
 from aerodet.errors import AerodetError
-from aerodet.media.images import fit, fitted_size, read_image
+from aerodet.media.images import fit, fitted_size, image_size, read_image
 
 # Pixels that were averaged in decoding would be blurred by averaging them again over less than this.
 _MIN_AVERAGING_STEP = 1.4
 
 
-def read_record_image(record: Record, shrink: int = 1) -> np.ndarray:
-    """Return a record's image as 8-bit BGR. One that is not of the size that its labels are for is refused.
-
-    `shrink` is as in `read_image`.
-    """
-    image = read_image(record.path, record.pixel_rules, shrink)
+def read_record_image(record: Record) -> np.ndarray:
+    """Return a record's image as 8-bit BGR. One that is not of the size that its labels are for is refused."""
+    image = read_image(record.path, record.pixel_rules)
     if record.window:
         left, top, right, bottom = record.window
         image = np.ascontiguousarray(image[top:bottom, left:right])
-    if image.shape[:2] not in ((record.height, record.width), (record.height / shrink, record.width / shrink)):
-        if shrink > 1:
-            return read_record_image(record)  # whose message gives the file's true size
+    if image.shape[:2] != (record.height, record.width):
         sizes = f"{image.shape[1]}×{image.shape[0]}, but its labels are for {record.width}×{record.height}"
         raise AerodetError(f"{record.path}: is {sizes}")
     return image
@@ -39,7 +34,10 @@ def _decoding_shrink(record: Record, size: int) -> int:
 
 def read_fitted_image(record: Record, size: int) -> np.ndarray:
     """Return a record's image with its long side at `size`. A much larger JPEG is shrunk as it is decoded."""
-    image = read_record_image(record, _decoding_shrink(record, size))
+    shrink = _decoding_shrink(record, size)
+    if shrink == 1 or image_size(record.path) != (record.width, record.height):
+        return fit(read_record_image(record), size)  # which refuses a file of another size
+    image = read_image(record.path, record.pixel_rules, shrink)
     height, width = image.shape[:2]
     if width < record.width and max(width, height) < _MIN_AVERAGING_STEP * size:
         return cv2.resize(image, fitted_size(width, height, size), interpolation=cv2.INTER_CUBIC)
