@@ -13,6 +13,11 @@ from aerodet.media.images import SIZE_DIVISOR
 _OVERHANG = 8  # pixels of padding that a window may show, as frames do at test time
 
 
+def _rounded_up(side: float) -> int:
+    """The least side from `side` upward that a network takes."""
+    return math.ceil(side / SIZE_DIVISOR) * SIZE_DIVISOR
+
+
 @TRANSFORMS.register_module()
 class ObjectCrop(CachedTransform):
     """A window at a random place around one object, drawn from the whole data set. It loads its images itself.
@@ -48,7 +53,7 @@ class ObjectCrop(CachedTransform):
     ) -> None:
         self.size, self.cached_size, self.crop = size, None if native else size, crop
         self.balance, self.background, self.zoom, self.flip_prob = balance, background, zoom, flip_prob
-        self.turn_prob, self.final_crop = turn_prob, final_crop
+        self.turn_prob, self.final_side = turn_prob, min(_rounded_up(final_crop), size)
         self.rules = min_side, min_visible, keep_ignored
         self._listed: ImageCache | None = None
 
@@ -60,11 +65,11 @@ class ObjectCrop(CachedTransform):
         weights = np.bincount(classes)[classes] ** -float(self.balance)
         lengths = (self.boxes[:, 2:] - self.boxes[:, :2]).max(1, initial=0)
         long = np.percentile(lengths, 98) if len(classes) else 0
-        self.side = min(math.ceil(max(self.crop, 2 * long) / SIZE_DIVISOR) * SIZE_DIVISOR, self.size)
+        self.side = min(_rounded_up(max(self.crop, 2 * long)), self.size)
         self.odds = weights.cumsum()
 
         # Each object belongs to the smallest window that holds it with room to spare.
-        sides = [math.ceil(self.crop / SIZE_DIVISOR) * SIZE_DIVISOR]
+        sides = [_rounded_up(self.crop)]
         while 3 * sides[-1] < self.side:
             sides.append(2 * sides[-1])
         self.sides = [*sides, self.side] if self.side > 1.5 * self.crop else [self.side]
@@ -87,7 +92,7 @@ class ObjectCrop(CachedTransform):
             self._list_objects(cache)
         side, odds = self._choose_side(results.get("batch_draw"))
         if not results.get("batch_has_mosaic"):  # a batch's windows must be of one size
-            side = max(side, min(math.ceil(self.final_crop / SIZE_DIVISOR) * SIZE_DIVISOR, self.size))
+            side = max(side, self.final_side)
         index, zoom, place = results["sample_idx"], self.zoom ** np.random.uniform(-1, 1), np.random.random(2)
         around = bool(np.random.random() >= self.background and results.get("mosaic", True) and len(odds))
         if around:

@@ -47,10 +47,11 @@ def _transform_kernel(weight: Tensor) -> Tensor:
     return (_transforms(weight.dtype).kernel @ taps).view(-1, inputs, outputs)
 
 
-def _padded(x: Tensor) -> Tensor:
-    """(B, C, H, W) as (B, rows, columns, C), with zeros up to whole tiles and for one more pixel all round."""
-    height, width = x.shape[2:]
-    return F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1 + -width % TILE, 1, 1 + -height % TILE))
+def _padded(x: Tensor, margin: int) -> Tensor:
+    """(B, C, H, W) as (B, rows, columns, C), with zeros up to whole tiles and for `margin` pixels all round."""
+    below, right = (margin + -side % TILE for side in x.shape[2:])
+    pixels = x.permute(0, 2, 3, 1)
+    return F.pad(pixels, (0, 0, margin, right, margin, below)) if below or right else pixels
 
 
 def _parts(shape: torch.Size) -> Iterator[tuple[slice, slice]]:
@@ -69,20 +70,13 @@ def _transformed(pixels: Tensor, side: int, matrix: Tensor) -> Tensor:
     return (matrix @ squares.reshape(side * side, -1)).view(_PATCH**2, -1, pixels.shape[3])
 
 
-def _whole_tiles(x: Tensor) -> Tensor:
-    """(B, C, H, W) as (B, rows, columns, C), with zeros up to whole tiles."""
-    below, right = (-side % TILE for side in x.shape[2:])
-    pixels = x.permute(0, 2, 3, 1)
-    return F.pad(pixels, (0, 0, 0, right, 0, below)) if below or right else pixels
-
-
 def _convolve(x: Tensor, kernel: Tensor, partner: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Return the convolution, and the gradient of `kernel` that follows if `partner` is the result's gradient."""
     transforms = _transforms(x.dtype)
     images, _, height, width = x.shape
-    padded = _padded(x)
+    padded = _padded(x, margin=1)
     result = x.new_empty(images, padded.shape[1] - 2, padded.shape[2] - 2, kernel.shape[2])
-    partner_tiles = None if partner is None else _whole_tiles(partner)
+    partner_tiles = None if partner is None else _padded(partner, margin=0)
     kernel_grad = kernel.new_zeros(() if partner is None else kernel.shape)
     for some, rows in _parts(x.shape):
         patches = _transformed(padded[some, rows.start : rows.stop + 2], _PATCH, transforms.patch)
