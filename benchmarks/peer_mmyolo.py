@@ -20,7 +20,7 @@ from deform_conv import torchvisions
 P2 = dict(in_channels=[128, 256, 512, 1024], strides=[4, 8, 16, 32])
 
 
-def write_config(path, coco, batch, device):
+def write_config(path, coco, batch, device, epochs):
     """MMYOLO's own YOLOv8s config with a P2 level. Its Albumentations step, which no longer runs, is left out."""
     cfg = Config.fromfile(str(find_config("mmyolo::yolov8/yolov8_s_syncbn_fast_8xb16-500e_coco.py")))
     model, classes = cfg.model, load_config("yolov8_s_visdrone").train_dataloader.dataset.metainfo.classes
@@ -44,8 +44,8 @@ def write_config(path, coco, batch, device):
     cfg.train_dataloader.update(batch_size=batch, num_workers=harness.WORKERS)
     cfg.optim_wrapper.optimizer.batch_size_per_gpu = batch
     cfg.optim_wrapper.type = "OptimWrapper" if device == "cpu" else "AmpOptimWrapper"
-    cfg.train_cfg.update(max_epochs=1, val_interval=1, dynamic_intervals=None)
-    cfg.default_hooks.param_scheduler.max_epochs = 1
+    cfg.train_cfg.update(max_epochs=epochs, val_interval=1, dynamic_intervals=None)
+    cfg.default_hooks.param_scheduler.max_epochs = epochs
     cfg.custom_hooks = [hook for hook in cfg.custom_hooks if hook["type"] == "EMAHook"]  # mosaic stays on
     cfg.dump(path)
 

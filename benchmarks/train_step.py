@@ -30,21 +30,27 @@ def mmyolo_loss(model):
 
 def own_model(config):
     from aerodet import load_config
+    from aerodet.accel.compiling import graph_network
     from aerodet.allocator import reuse_freed_memory
     from aerodet.weights.rebuild import build_model
 
-    reuse_freed_memory()  # as its runner does
-    return build_model(load_config(config).model)
+    # Both are what its runner does.
+    reuse_freed_memory()
+    model = build_model(load_config(config).model)
+    graph_network(model)
+    return model
 
 
-def stepper(model, loss, data):
+def stepper(model, loss, data, precision=None):
     import torch
 
     optimizer, data = torch.optim.SGD(model.parameters(), 1e-4, momentum=0.937, nesterov=True), cycle(data)
-    model.train()
+    device = next(model.train().parameters()).device.type
 
     def step():
-        loss(next(data)).backward()
+        with torch.autocast(device, precision, enabled=precision is not None):
+            total = loss(next(data))
+        total.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 10)
         optimizer.step()
         optimizer.zero_grad()
@@ -67,4 +73,6 @@ def contend(config, contender, space, args):
         build = own_model if contender == "aerodet" else peer_mmyolo.plain_model
         model, loss = mmyolo_loss(build(config).to(args.device))
     torch.set_num_threads(threads)  # Ultralytics would leave a core idle
-    harness.measure(f"Training step, {config}, batch {batch}", stepper(model, loss, data), repeats)
+    on_gpu = args.device == "cuda"  # where all of them train in mixed precision, and need longer to warm up
+    step = stepper(model, loss, data, torch.bfloat16 if on_gpu else None)
+    harness.measure(f"Training step, {config}, batch {batch}", step, repeats, warm_up=4 if on_gpu else 1)

@@ -25,15 +25,12 @@ def train(contender, space, args):
     import peer_mmyolo
 
     data, device = space.data("train"), args.device
-    if contender == "aerodet":
-        options = [
-            "--epochs",
-            1,
-            "--batch",
-            args.batch,
-            "--cfg-options",
-            "train_cfg.schedule.close_mosaic_epochs=0",
-        ]
+    if contender.startswith("aerodet"):
+        # Like its peers here, it validates after each epoch and keeps mosaic to the end.
+        options = ["--epochs", args.epochs, "--batch", args.batch, "--cfg-options", "train_cfg.val_interval=1"]
+        options.append("train_cfg.schedule.close_mosaic_epochs=0")
+        if contender == "aerodet float32":
+            options.append("optim_wrapper.amp=False")
         command = lambda out: aerodet("train", "yolov8_s_p2_visdrone", "--data", data, "--work-dir", out, *options)
     elif contender == "mmyolo":
         config = space.stock_config("train")
@@ -41,7 +38,12 @@ def train(contender, space, args):
     else:
         labels = str(space.data("train", "yolo") / "data.yaml")
         recipe = dict(
-            epochs=1, batch=args.batch, optimizer="SGD", close_mosaic=0, pretrained=False, amp=device != "cpu"
+            epochs=args.epochs,
+            batch=args.batch,
+            optimizer="SGD",
+            close_mosaic=0,
+            pretrained=False,
+            amp=device != "cpu",
         )
         command = lambda out: _yolo("yolov8s-p2.yaml", "train", data=labels, project=out, device=device, **recipe)
     _time(f"Whole train command, YOLOv8s-P2, batch {args.batch}", command)

@@ -10,7 +10,7 @@ from aerodet.datasets.layout import discover
 from aerodet.datasets.records import evenly_spread
 from aerodet.datasets.splits import read_split
 
-TRAIN_IMAGES, TRAIN_VAL_IMAGES, LOADING_IMAGES = 64, 8, 384
+TRAIN_VAL_IMAGES, LOADING_IMAGES = 8, 384
 
 
 def aerodet(*arguments):
@@ -45,10 +45,11 @@ class Workspace:
 
     def data(self, purpose, format="visdrone"):
         """A data root to "train" on, to time "loading" on, or to "test" on; also as "coco" or "yolo"."""
+        folder = f"train_{self.args.images}" if purpose == "train" else purpose
         if format != "visdrone":
             source = self.data(purpose)
             return self._made(
-                f"{purpose}_{format}",
+                f"{folder}_{format}",
                 lambda path: self._run(aerodet("data", "convert", source, "--to", format, "--out", path)),
             )
 
@@ -56,11 +57,13 @@ class Workspace:
             layout, val = discover(self.root), read_split(discover(self.root), "val").records
             full = discover(self.args.full_size) if self.args.full_size else None
             train = (full.readers[full.splits[0]]() if full else read_split(layout, "train")).records
-            counts = dict(train=(TRAIN_IMAGES, TRAIN_VAL_IMAGES), loading=(LOADING_IMAGES, 2), test=(2, len(val)))
+            counts = dict(
+                train=(self.args.images, TRAIN_VAL_IMAGES), loading=(LOADING_IMAGES, 2), test=(2, len(val))
+            )
             for records, count, name in zip((train, val), counts[purpose], ("train", "val")):
                 self._link(records, count, path / f"VisDrone2019-DET-{name}")
 
-        return self._made(purpose, make)
+        return self._made(folder, make)
 
     def frames(self, count=20):
         images = sorted((self.data("test") / "VisDrone2019-DET-val/images").iterdir())
@@ -105,5 +108,7 @@ class Workspace:
         import peer_mmyolo
 
         path = self.folder / f"stock_{purpose}.py"
-        peer_mmyolo.write_config(path, self.data(purpose, "coco"), self.args.batch, self.args.device)
+        peer_mmyolo.write_config(
+            path, self.data(purpose, "coco"), self.args.batch, self.args.device, self.args.epochs
+        )
         return path
