@@ -1,4 +1,4 @@
-"""From files to boxes: a checkpoint beside its exports."""
+"""The time of a frame for several models: checkpoints, their exports, or one model at several sizes."""
 
 from functools import partial
 from pathlib import Path
@@ -10,19 +10,27 @@ def contend(args):
     from aerodet import Detector
     from aerodet.media.images import network_input, read_image
 
-    images = [str(path) for path in sorted(Path(args.images).iterdir())]
-    images = images[:: max(len(images) // args.count, 1)][: args.count]
-    detector = Detector(next(m for m in args.models if Path(m).name == args.contender), device="cpu")
-    inputs = [network_input(read_image(image), detector.predictor.size)[0][None] for image in images]
-    network = detector.predictor.runtime
-    harness.measure("the network alone", lambda: [network(x, 0.25) for x in inputs], args.repeats)
-    harness.measure(f"{len(images)} frames", partial(detector, images), args.repeats)
+    files = [str(path) for path in sorted(Path(args.images).iterdir())]
+    files = files[:: max(len(files) // args.count, 1)][: args.count]
+    model, _, size = next(each for each in args.models if Path(each).name == args.contender).partition("@")
+    detector = Detector(model, size=int(size) if size else None, device="cpu")
+    frames = [read_image(file) for file in files]
+    inputs = [network_input(frame, detector.predictor.size)[0][None] for frame in frames]
+    measure = partial(harness.measure, repeats=args.repeats, items=len(files))
+    measure("The network alone", lambda: [detector.predictor.runtime(x, 0.25) for x in inputs])
+    measure("Frame to boxes", lambda: [detector(frame) for frame in frames])
+    measure("File to boxes", partial(detector, files))
 
 
 if __name__ == "__main__":
     parser = harness.parser(__doc__)
     parser.add_argument("images", help="a folder")
-    parser.add_argument("models", nargs="+", help="a checkpoint, then its exports")
+    parser.add_argument("models", nargs="+", metavar="MODEL[@SIZE]", help="ratios are to the first")
     parser.add_argument("--count", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.set_defaults(repeats=1)
     args = parser.parse_args()
-    contend(args) if args.contender else harness.compare([Path(model).name for model in args.models])
+    if args.contender:
+        contend(args)
+    else:
+        harness.compare([Path(model).name for model in args.models], rounds=args.rounds)

@@ -39,17 +39,10 @@ def prepare(args, folder):
     cv2.imwrite(str(folder / "frame.png"), scenes.mosaic(frames[:4], 2)[0])
 
 
-def _ultralytics(args, folder):
-    import peer_ultralytics
+def sahi(args):
+    import peer_network
 
-    peer_ultralytics.prepare()
-    if args.yolov8_p2:
-        return peer_ultralytics.yolo(peer_ultralytics.convert(args.model, folder / "theirs.pt", args.yolov8_p2))
-    return peer_ultralytics.yolo(peer_ultralytics.convert_aerodet_n(args.model, folder / "theirs.pt"))
-
-
-def sahi(args, folder):
-    yolo = _ultralytics(args, folder)
+    yolo = peer_network.as_yolo(args.model)
     from sahi import AutoDetectionModel
     from sahi.predict import get_sliced_prediction
 
@@ -66,8 +59,10 @@ def sahi(args, folder):
     return detect
 
 
-def supervision(args, folder):
-    yolo = _ultralytics(args, folder)
+def supervision(args):
+    import peer_network
+
+    yolo = peer_network.as_yolo(args.model)
     import supervision as sv
 
     def detect(path, conf):
@@ -92,7 +87,7 @@ def aerodet(args):
 
 def contend(args, folder):
     peers = dict(sahi=sahi, supervision=supervision)
-    detect = peers[args.contender](args, folder) if args.contender in peers else aerodet(args)
+    detect = peers[args.contender](args) if args.contender in peers else aerodet(args)
     cv2.imwrite(str(folder / "warm_up.png"), cv2.imread(str(folder / "frame.png"))[:TILE, : 2 * TILE])
     detect(folder / "warm_up.png", 0.25)
     for case in CONTENDERS[args.contender]:
@@ -124,9 +119,6 @@ if __name__ == "__main__":
     parser.add_argument("data", help="a VisDrone root")
     parser.add_argument("--split", default="val")
     parser.add_argument("--model", default=harness.ROOT / "checkpoints/aerodet_n_visdrone.pth")
-    parser.add_argument(
-        "--yolov8-p2", metavar="SCALE", help="the model is no aerodet_n, but a YOLOv8-P2 of this scale"
-    )
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/benchmarks/orthophoto"))
     parser.set_defaults(repeats=1)
     args = parser.parse_args()

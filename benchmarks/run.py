@@ -16,13 +16,13 @@ TABLES = {
     "train": (whole_commands.train, [*PEERS, "aerodet float32"]),
     "step-yolov8": (
         partial(train_step.contend, "yolov8_s_p2_visdrone"),
-        ["aerodet", "ultralytics YOLOv8s-P2", "plain"],
+        ["aerodet", "aerodet float32", "ultralytics YOLOv8s-P2", "plain"],
     ),
     "step-ptcdet": (
         partial(train_step.contend, "ptcdet_s_visdrone"),
-        ["aerodet", "plain"],
+        ["aerodet", "aerodet float32", "plain"],
     ),
-    "step-cpdd": (partial(train_step.contend, "cpdd_s_visdrone"), ["aerodet", "plain"]),
+    "step-cpdd": (partial(train_step.contend, "cpdd_s_visdrone"), ["aerodet", "aerodet float32", "plain"]),
     "loading": (loading.contend, [*PEERS, "ultralytics, RAM cache"]),
     "frames-ptcdet": (partial(frames.contend, "ptcdet"), ["aerodet", "plain", "aerodet half"]),
     "frames-cpdd": (partial(frames.contend, "cpdd"), ["aerodet", "plain", "aerodet half"]),

@@ -62,6 +62,7 @@ def contend(config, contender, space, args):
     import torch
 
     import peer_mmyolo
+    from aerodet.accel.devices import training_precision
     from mosaics import batches
 
     slow = config.startswith("cpdd") and args.device == "cpu"  # the plain version takes half a minute a step
@@ -70,9 +71,11 @@ def contend(config, contender, space, args):
     if contender.startswith("ultralytics"):
         model, loss = ultralytics_loss(args.device)
     else:
-        build = own_model if contender == "aerodet" else peer_mmyolo.plain_model
+        build = own_model if contender.startswith("aerodet") else peer_mmyolo.plain_model
         model, loss = mmyolo_loss(build(config).to(args.device))
     torch.set_num_threads(threads)  # Ultralytics would leave a core idle
-    on_gpu = args.device == "cuda"  # where all of them train in mixed precision, and need longer to warm up
-    step = stepper(model, loss, data, torch.bfloat16 if on_gpu else None)
+    # Each side has its default precision. On a GPU, that is mixed for all, and they need longer to warm up.
+    on_gpu = args.device == "cuda"
+    precision = training_precision("auto", args.device) if on_gpu or contender == "aerodet" else None
+    step = stepper(model, loss, data, precision)
     harness.measure(f"Training step, {config}, batch {batch}", step, repeats, warm_up=4 if on_gpu else 1)

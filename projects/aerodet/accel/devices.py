@@ -50,7 +50,10 @@ def device_name(device: torch.device) -> str:
 
 
 def training_precision(amp: bool | str, device_type: str) -> torch.dtype | None:
-    """Return the type that `optim_wrapper.amp` stands for on a device, or None for float32 throughout."""
+    """Return the type that `optim_wrapper.amp` stands for on a device, or None for float32 throughout.
+
+    "auto" and "native" both mean 16 bits on a GPU, and on a CPU that has instructions for bfloat16.
+    """
     if amp in ("float16", "bfloat16"):
         return getattr(torch, str(amp))
     if amp not in (True, False, "auto", "native"):
@@ -59,6 +62,6 @@ def training_precision(amp: bool | str, device_type: str) -> torch.dtype | None:
         )
     if device_type == "cuda" and amp:
         return torch.bfloat16 if has_fast_bfloat16("cuda") else torch.float16
-    if amp is True or (amp == "native" and has_fast_bfloat16(device_type)):
+    if amp is True or (amp and has_fast_bfloat16(device_type)):
         return torch.bfloat16
     return None
