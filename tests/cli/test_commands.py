@@ -69,3 +69,20 @@ def test_training_flags(scenes, tmp_path, monkeypatch):
     line = json.loads(log.read_text().splitlines()[0])
     assert line["step"] == 2 and line["lr"] == pytest.approx(0.01 * 4 / 64 * 0.505)
     assert torch.bfloat16 in types
+
+
+@pytest.mark.parametrize(
+    "native, options, expected",
+    [(True, [], True), (False, [], False), (True, ["optim_wrapper.amp=False"], False)],
+)
+def test_a_cpu_trains_in_bfloat16_if_it_has_the_instructions(
+    scenes, tmp_path, monkeypatch, capsys, native, options, expected
+):
+    types, convolve = set(), torch.nn.Conv2d.forward
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", lambda *args: types.add((y := convolve(*args)).dtype) or y)
+    monkeypatch.setattr("aerodet.accel.devices.has_fast_bfloat16", lambda kind: native)
+    flags = ["--data", scenes, "--work-dir", tmp_path, "--epochs", 1]
+    assert cli("train", "yolov8_n_visdrone", *flags, *TINY_FLAGS, *options) == 0
+    printed = capsys.readouterr().out
+    assert (torch.bfloat16 in types) == ("1 × cpu, bfloat16 into" in printed) == expected
+    assert "too little to store a score threshold" in printed

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CHECKPOINT",
         help="continue a run with its own recipe; by default, the latest of this config and data",
     )
-    parser.add_argument("--amp", action="store_true", help="mixed precision on a CPU too (bfloat16)")
+    parser.add_argument("--amp", action="store_true", help="mixed precision even on a CPU without bfloat16")
     parser.add_argument(
         "--auto-scale-lr", action="store_true", help="scale the learning rate with the total batch"
     )

@@ -97,6 +97,12 @@ class SummingOptimWrapper(OptimWrapper):
         super().load_state_dict(state_dict)
 
 
+def with_precision(device: str, wrapper: Any) -> str:
+    """Return the name of a `device`, followed by the 16-bit type in which `wrapper` trains, if it has one."""
+    precision = wrapper.precision if isinstance(wrapper, SummingOptimWrapper) else None
+    return f"{device}, {str(precision).removeprefix('torch.')}" if precision else device
+
+
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
 class SummingOptimizerConstructor:
     """Every trainable parameter joins one group: weights, which alone decay; scales; or biases.

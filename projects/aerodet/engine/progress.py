@@ -11,7 +11,7 @@ from mmengine.hooks import Hook
 from mmyolo.registry import HOOKS
 from tqdm import tqdm
 
-from aerodet.engine.optim import SummingOptimWrapper
+from aerodet.engine.optim import SummingOptimWrapper, with_precision
 from aerodet.engine.schedule_hook import ScheduleHook
 from aerodet.evaluation.metric import ProtocolMetric
 from aerodet.evaluation.outcome import TABLES_FILE, Outcome
@@ -56,7 +56,9 @@ def _next_steps(best_file: Path, batches_an_epoch: int) -> list[str]:
     lines = [
         f"{best_file} is from epoch {best.iter / batches_an_epoch:.4g}, with {best.metric} {best.score or 0:.4f}."
     ]
-    if best.conf is not None:
+    if best.conf is None:
+        lines.append("It has learnt too little to store a score threshold, so expect many false boxes or none.")
+    else:
         lines.append(f"Its F1 is best at the score threshold {best.conf:g}, which it stores for `detect`.")
     return [*lines, "", f"Next: aerodet detect {shlex.quote(str(best_file))} IMAGES --out found"]
 
@@ -85,7 +87,7 @@ class ProgressHook(Hook):
     @master_only
     def before_train(self, runner: Any) -> None:
         parameters = sum(parameter.numel() for parameter in runner.model.parameters())
-        device = next(runner.model.parameters()).device.type
+        device = with_precision(next(runner.model.parameters()).device.type, runner.optim_wrapper)
         size = f"{parameters / 1e6:.2f} M parameters"
         say(f"Training {size} on {runner.world_size} × {device} into {runner.work_dir}")
         if scheduler := scheduler_of(runner.cfg.to_dict()):

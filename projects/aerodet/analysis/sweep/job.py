@@ -17,6 +17,7 @@ from aerodet.analysis.sweep.split import reported_split
 from aerodet.analysis.sweep.store import FORMAT_VERSION, RunFolder
 from aerodet.console import guarded
 from aerodet.engine.jobs import evaluate, train
+from aerodet.engine.optim import with_precision
 from aerodet.engine.training_state import position_of
 from aerodet.evaluation.report import write_json
 from aerodet.spec.config import read_config
@@ -56,7 +57,7 @@ def _train(run: RunFolder) -> dict:
         epochs=runner.iter / len(runner.train_dataloader),
         steps=runner.iter,
         training_seconds=position_of(runner, runner.iter).seconds,
-        training_device=device_name(pick_device(runner.cfg.get("device"))),
+        training_device=with_precision(device_name(pick_device(runner.cfg.get("device"))), runner.optim_wrapper),
         trained_by=aerodet.__version__,
     )
 
