@@ -30,15 +30,11 @@ def mmyolo_loss(model):
 
 def own_model(config):
     from aerodet import load_config
-    from aerodet.accel.compiling import graph_network
     from aerodet.allocator import reuse_freed_memory
     from aerodet.weights.rebuild import build_model
 
-    # Both are what its runner does.
-    reuse_freed_memory()
-    model = build_model(load_config(config).model)
-    graph_network(model)
-    return model
+    reuse_freed_memory()  # as its runner does
+    return build_model(load_config(config).model)
 
 
 def stepper(model, loss, data, precision=None):

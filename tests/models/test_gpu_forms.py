@@ -74,7 +74,7 @@ def test_a_gpus_choices_give_the_cpus_results_and_leave_nothing_on_the_default_d
     assert_close(found.bboxes[0], expected[2].bboxes[0], rtol=0, atol=0.1)
 
     assert seen.of("nms") and not seen.of("_convolution_pointwise")
-    assert bool(seen.of("embedding_bag")) == config.startswith("cpdd")
+    assert bool(seen.of("deform_conv2d")) == config.startswith("cpdd")
     assert not any(any(args[4]) for args in seen.of("avg_pool2d_backward")), "wrong gradients on CUDA"
     reductions = seen.of("scatter_reduce_", "scatter_reduce", "index_add_", "scatter_add_", "prod")
     assert reductions and all(args[0].is_floating_point() for args in reductions), "MPS has none for int64"

@@ -7,7 +7,6 @@ import torch
 from mmyolo.registry import OPTIMIZERS
 from torch import Tensor
 
-from aerodet.accel.cuda_graphs import Graphed
 from aerodet.accel.devices import has_fast_bfloat16
 
 _QUINTIC, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
@@ -53,25 +52,6 @@ def _as_matrix(weight: Tensor) -> Tensor:
     return weight.movedim(1, -1).flatten(1)  # for channels-last kernels, a view
 
 
-def _by_shape(parameters: list[Any]) -> list[list[Any]]:
-    """The matrices and kernels that have a gradient, in lists of one shape each."""
-    by_shape = defaultdict(list)
-    for weight in parameters:
-        if weight.grad is not None and _is_matrix(weight):
-            by_shape[weight.shape].append(weight)
-    return list(by_shape.values())
-
-
-def _apply(weights: list[Any], steps: Tensor, lr: float, decay: float) -> None:
-    """Move weights of one shape by their `steps`, and clear their gradients so that AdamW passes them by."""
-    size = 0.2 * max(steps.shape[1:]) ** 0.5
-    steps = steps.unflatten(2, weights[0].movedim(1, -1).shape[1:]).movedim(-1, 2)
-    torch._foreach_mul_(weights, 1 - lr * decay)
-    torch._foreach_add_(weights, steps.unbind(), alpha=-lr * size)
-    for weight in weights:
-        weight.grad = None
-
-
 @OPTIMIZERS.register_module()
 class MuonAdamW(torch.optim.AdamW):
     """Muon for weight matrices and kernels, with Nesterov momentum `beta`, and AdamW for all else.
@@ -82,27 +62,34 @@ class MuonAdamW(torch.optim.AdamW):
     def __init__(self, params: Any, beta: float = 0.9, fused: bool | None = None, **kwargs: Any) -> None:
         super().__init__(params, fused=fused, **kwargs)
         self.beta = beta
-        self._orthogonalise = Graphed(lambda *batches: [orthogonalise(matrices) for matrices in batches])
         self._step_supports_amp_scaling = False  # the loss scaler must unscale, and skip overflows, for Muon too
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
-        batches = [(group, weights) for group in self.param_groups for weights in _by_shape(group["params"])]
-        if batches:
-            directions = self._orthogonalise(*(self._momentum_matrices(weights) for _, weights in batches))
-            for (group, weights), steps in zip(batches, directions):
-                _apply(weights, steps, group["lr"], group["weight_decay"])
+        for group in self.param_groups:
+            by_shape = defaultdict(list)
+            for weight in group["params"]:
+                if weight.grad is not None and _is_matrix(weight):
+                    by_shape[weight.shape].append(weight)
+            for weights in by_shape.values():
+                self._update(weights, group["lr"], group["weight_decay"])
         super().step()
         return loss
 
-    def _momentum_matrices(self, weights: list[Any]) -> Tensor:
-        """Advance the momentum of weights of one shape, and return its look-ahead as (N, rows, columns)."""
+    def _update(self, weights: list[Any], lr: float, decay: float) -> None:
+        """Weights of one shape, together. Their gradients are cleared, so that AdamW passes them by."""
         for weight in weights:
             if not self.state[weight]:
                 self.state[weight].update(step=torch.zeros((), device="cpu"), exp_avg=torch.zeros_like(weight))
         momenta, grads = [self.state[weight]["exp_avg"] for weight in weights], [weight.grad for weight in weights]
         torch._foreach_lerp_(momenta, grads, 1 - self.beta)
         torch._foreach_lerp_(grads, momenta, self.beta)
-        return torch.stack([_as_matrix(grad) for grad in grads])
+        steps = orthogonalise(torch.stack([_as_matrix(grad) for grad in grads]))
+        size = 0.2 * max(steps.shape[1:]) ** 0.5
+        steps = steps.unflatten(2, weights[0].movedim(1, -1).shape[1:]).movedim(-1, 2)
+        torch._foreach_mul_(weights, 1 - lr * decay)
+        torch._foreach_add_(weights, steps.unbind(), alpha=-lr * size)
+        for weight in weights:
+            weight.grad = None

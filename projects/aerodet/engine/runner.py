@@ -19,7 +19,7 @@ from mmengine.runner import BaseLoop, EpochBasedTrainLoop, IterBasedTrainLoop, R
 from mmyolo.registry import RUNNERS
 from torch import nn
 
-from aerodet.accel.compiling import compile_network, graph_network
+from aerodet.accel.compiling import compile_network
 from aerodet.accel.devices import pick_device
 from aerodet.allocator import reuse_freed_memory
 from aerodet.compat.distributed import start_process_group, wrap_on_cpu
@@ -29,7 +29,6 @@ from aerodet.engine.checkpoint_hook import OpeningValidationHook
 from aerodet.engine.checks import TrainingChecksHook, has_finite_weights
 from aerodet.engine.new_classes import start_new_classes
 from aerodet.engine.norm_statistics import NormStatisticsHook
-from aerodet.engine.optim import SummingOptimWrapper
 from aerodet.engine.progress import ProgressHook, best_threshold, say
 from aerodet.engine.ranks import decided_once, on_main_rank
 from aerodet.engine.run_folder import claim, save_description
@@ -182,10 +181,6 @@ class AerodetRunner(Runner):
         options = self.cfg.get("compile")
         if options and not compile_network(self.network, options if isinstance(options, dict) else {}):
             super()._maybe_compile(target)
-        # Another wrapper, such as one for SAM, may run several passes a step.
-        is_plain_step = isinstance(self.optim_wrapper, SummingOptimWrapper) and not self.distributed
-        if self._training and is_plain_step and not options and next(self.network.parameters()).is_cuda:
-            graph_network(self.network)
 
     @master_only
     def save_checkpoint(

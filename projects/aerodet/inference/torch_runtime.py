@@ -10,13 +10,12 @@ from mmdet.models.detectors import SingleStageDetector
 from mmdet.structures import DetDataSample
 from mmyolo.models.dense_heads import YOLOv8Head
 
-from aerodet.accel.cuda_graphs import Graphed
 from aerodet.accel.devices import has_fast_bfloat16, pick_device
 from aerodet.accel.stock import inherits
 from aerodet.errors import AerodetError
 from aerodet.inference.runtimes import CPU_PIXELS, GPU_PIXELS, Candidates, SelectingRuntime
 from aerodet.models import SparseYOLOv8Head
-from aerodet.models.heads.points import all_points, own_postprocessing, points_above
+from aerodet.models.heads.points import own_postprocessing, points_above
 from aerodet.ops.batch_nms import Points, select_batch
 from aerodet.ops.nms import Found, Selection, select
 from aerodet.spec.model import ModelSpec
@@ -76,20 +75,14 @@ class TorchRuntime(SelectingRuntime):
         if half and (own := own_prediction(model)):
             raise AerodetError(f"half precision needs a plain YOLOv8 head: {own} would decode boxes in 16 bits")
         self.half = half and (self.device.type == "cuda" or has_fast_bfloat16(self.device.type))
-        self._graphed = Graphed(self._all_points, [model])
 
     def _input(self, images: np.ndarray) -> torch.Tensor:
         return normalise(self.model, torch.from_numpy(images).to(self.device))
 
-    def _all_points(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        return all_points(self.model.bbox_head, self.model.extract_feat(normalise(self.model, images)))
-
     def _points(self, images: np.ndarray, conf: float) -> Points:
+        x = self._input(images)
         with torch.autocast(self.device.type) if self.half else nullcontext():
-            if self.device.type == "cuda":
-                boxes, scores = self._graphed(torch.from_numpy(images).to(self.device))
-                return Points.above(boxes, scores, conf)
-            return points_above(self.model.bbox_head, self.model.extract_feat(self._input(images)), conf)
+            return points_above(self.model.bbox_head, self.model.extract_feat(x), conf)
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray, conf: float) -> list[Candidates]:

@@ -19,12 +19,6 @@ class Points(NamedTuple):
     boxes: Tensor  # (N, 4) as x1, y1, x2, y2
     scores: Tensor  # (N, classes)
 
-    @classmethod
-    def above(cls, boxes: Tensor, scores: Tensor, conf: float) -> "Points":
-        """Return those of all points' (B, P, 4) `boxes` and (B, P, classes) `scores` with a score above `conf`."""
-        image, point = (scores.amax(-1) > conf).nonzero(as_tuple=True)
-        return cls(image, boxes[image, point], scores[image, point])
-
     def by_image(self, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return the boxes and scores of each of `count` images, on the host."""
         images, boxes, scores = (column.cpu().numpy() for column in self)

@@ -27,11 +27,6 @@ def use_backend(name: str | None) -> None:
     _choose.cache_clear()
 
 
-def requested_backend() -> str:
-    """Return the name of the back end that the user has asked for, which is "auto" by default."""
-    return _requested or os.environ.get("AERODET_DEFORM_BACKEND") or "auto"
-
-
 def _has_mmcv_op(device_type: str) -> bool:
     return has_compiled_mmcv() and (
         device_type == "cpu" or (device_type == "cuda" and get_compiling_cuda_version() != "not available")
@@ -40,7 +35,7 @@ def _has_mmcv_op(device_type: str) -> bool:
 
 @cache
 def _choose(device_type: str, preferred: tuple[str, ...]) -> str:
-    name = requested_backend()
+    name = _requested or os.environ.get("AERODET_DEFORM_BACKEND") or "auto"
     if name not in BACKENDS:
         raise AerodetError(f"deform_backend must be one of {', '.join(BACKENDS)}, not {name!r}")
     if name == "mmcv" and not _has_mmcv_op(device_type):

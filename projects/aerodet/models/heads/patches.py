@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from aerodet.accel.folding import BATCH_NORMS, CONV_MODULES
 from aerodet.accel.stock import is_stock
+from aerodet.ops.device_forms import forms_for
 
 SPARSE_SHARE = 1 / 16  # a point costs up to nine times as much on its own as in a dense map
 _ELEMENTWISE = (nn.Identity, nn.SiLU, nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.GELU, nn.Hardswish, nn.Mish)
@@ -83,8 +84,9 @@ def _on_patches(branch: Any, feat: Tensor, image: Tensor, y: Tensor, x: Tensor) 
 
 def branch_at(branch: nn.Module, feat: Tensor, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """Return `branch(feat)[image, :, y, x]`, as (N, channels). Unknown layers run on the whole map."""
-    if _is_pointwise(branch):
-        return branch(feat.permute(0, 2, 3, 1)[image, y, x, :, None, None]).flatten(1)
-    if len(image) <= SPARSE_SHARE * feat[:, 0].numel() and _is_standard(branch):
-        return _on_patches(branch, feat, image, y, x)
+    if forms_for(feat.device).sparse_box_branch:
+        if _is_pointwise(branch):
+            return branch(feat.permute(0, 2, 3, 1)[image, y, x, :, None, None]).flatten(1)
+        if len(image) <= SPARSE_SHARE * feat[:, 0].numel() and _is_standard(branch):
+            return _on_patches(branch, feat, image, y, x)
     return branch(feat).permute(0, 2, 3, 1)[image, y, x]

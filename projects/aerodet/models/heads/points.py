@@ -5,7 +5,6 @@ B images, P points an image, K classes, R bins a box side.
 """
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -15,26 +14,15 @@ from mmyolo.models.task_modules.coders import DistancePointBBoxCoder
 from torch import Tensor
 
 from aerodet.accel.stock import has_hooks, inherits
-from aerodet.compat.autocast import autocast_type
 from aerodet.models.heads.attending_module import AttendingHeadModule
 from aerodet.models.heads.patches import branch_at
 from aerodet.ops.batch_nms import Points
-from aerodet.ops.device_forms import forms_for
-
-
-def _widened(values: Tensor) -> Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
-
-
-def _without_autocast(device_type: str) -> AbstractContextManager:
-    """Where autocast is off already, an exported graph gets no trace of it."""
-    return torch.autocast(device_type, enabled=False) if autocast_type(device_type) else nullcontext()
 
 
 def flatten_levels(maps: Sequence[Tensor]) -> Tensor:
     """Return each level's (B, channels, H, W) as one (B, P, channels), in float32 or better."""
     joined = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1)
-    return _widened(joined)
+    return joined.to(torch.promote_types(joined.dtype, torch.float32))
 
 
 def around(centres: Tensor, distances: Tensor) -> Tensor:
@@ -111,9 +99,7 @@ def all_points(head: YOLOv8Head, feats: Sequence[Tensor]) -> tuple[Tensor, Tenso
     module, boxes, scores = head.head_module, [], []
     for feat, classify, regress, stride in _levels(head, feats):
         sides = regress(feat)
-        with _without_autocast(sides.device.type):
-            bins = _widened(sides).flatten(2).unflatten(1, (4, module.reg_max))
-            distances = _mean_bins(bins, module.proj)
+        distances = _mean_bins(sides.flatten(2).unflatten(1, (4, module.reg_max)), module.proj)
         boxes.append(around(_centres(sides), distances.flatten(2).transpose(1, 2)) * stride)
         scores.append(flatten_levels([classify(feat)]).sigmoid())
     return torch.cat(boxes, dim=1), torch.cat(scores, dim=1)
@@ -122,14 +108,16 @@ def all_points(head: YOLOv8Head, feats: Sequence[Tensor]) -> tuple[Tensor, Tenso
 @torch.no_grad()
 def points_above(head: YOLOv8Head, feats: Sequence[Tensor], conf: float) -> Points:
     """Return the points with a score above `conf`. Boxes are decoded in float32, even under autocast."""
-    if not can_call_branches(head) or not forms_for(feats[0].device).sparse_box_branch:
-        return Points.above(*all_points(head, feats), conf)
+    if not can_call_branches(head):
+        boxes, scores = _through_forward(head, feats)
+        image, point = (scores.amax(-1) > conf).nonzero(as_tuple=True)
+        return Points(image, boxes[image, point], scores[image, point])
     levels = []
     for feat, classify, regress, stride in _levels(head, feats):
         logits = classify(feat).permute(0, 2, 3, 1).float()
         image, y, x = (logits.amax(-1).sigmoid() > conf).nonzero(as_tuple=True)
         sides = branch_at(regress, feat, image, y, x).float()
-        with _without_autocast(feat.device.type):
+        with torch.autocast(feat.device.type, enabled=False):
             distances = side_distances(sides, head.head_module.proj)
         boxes = around(torch.stack([x, y], dim=1) + 0.5, distances) * stride
         levels.append((image, boxes, logits[image, y, x].sigmoid()))
