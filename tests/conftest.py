@@ -75,7 +75,7 @@ def scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(scenes, tmp_path_factory):
-    """The last checkpoint of a short run on `scenes`."""
+    """The last checkpoint of a short run on `scenes`, in float32 so that it is alike on every CPU."""
     folder = tmp_path_factory.mktemp("trained")
-    train("ptcdet_n_demo", folder, data_root=scenes, epochs=40, **TINY)
+    train("ptcdet_n_demo", folder, data_root=scenes, epochs=40, **TINY, **{"optim_wrapper.amp": False})
     return folder / "last.pth"

@@ -9,7 +9,7 @@ __crop = "train_dataloader.dataset.pipeline.0"
 __widths, __strides = [256, 384, 512], [8, 16, 32]
 __full_size = {"image_size": 1280, f"{__crop}.crop": 192}
 __residual = {**__full_size, "model_from": "aerodet_n_1280_visdrone"}
-__with_sppf = {**__residual, "model.backbone": dict(depths=[3, 6, 6], pooling=True)}
+__with_sppf = {**__residual, "model.backbone": dict(depths=[3, 6, 6])}
 __wide_end = {**__residual, f"{__crop}.final_crop": 384, "train_cfg.schedule.close_mosaic_max_share": 0.05}
 
 rows = dict(
@@ -23,7 +23,7 @@ rows = dict(
     },
     residual=__with_sppf,
     wide_windows={**__with_sppf, f"{__crop}.crop": 320, "batch_size": 8, "train_cfg.schedule.nominal_batch": 8},
-    deep_late={**__wide_end, "model.backbone.depths": [3, 9, 6]},
-    deep_early={**__wide_end, "model.backbone.depths": [6, 6, 3]},
+    deep_late={**__wide_end, "model.backbone": dict(depths=[3, 9, 6], pooling=False)},
+    deep_early={**__wide_end, "model.backbone": dict(depths=[6, 6, 3], pooling=False)},
 )
 report = dict(ticks={})

@@ -7,11 +7,10 @@ __widths, __strides = [256, 384, 512], [8, 16, 32]
 model = dict(
     backbone=dict(
         widths=[128, *__widths],
-        depths=[6, 6, 6],
+        depths=[6, 9, 6],
         widen_factor=0.25,
         stem_stride=4,
         blocks=[dict(type="ResidualBlocks", stages=(1, 2, 3))],
-        pooling=False,
     ),
     neck=dict(_delete_=True, type="TopDownFPN", in_channels=__widths, widen_factor=0.25),
     bbox_head=dict(

@@ -4,7 +4,7 @@ _base_ = "aerodet_n_1280_visdrone.py"
 __strides = [4, 8, 16]
 
 model = dict(
-    backbone=dict(stem_stride=2),
+    backbone=dict(stem_stride=2, depths=[6, 6, 6], pooling=False),
     bbox_head=dict(
         head_module=dict(num_classes=5, featmap_strides=__strides), prior_generator=dict(strides=__strides)
     ),

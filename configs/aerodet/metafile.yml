@@ -25,8 +25,8 @@ Models:
   In Collection: aerodet
   Config: configs/aerodet/aerodet_n_1280_visdrone.py
   Metadata:
-    Parameters: 1718302
-    FLOPs: 5908000000
+    Parameters: 1925918
+    FLOPs: 6472000000
   Results: []
 - Name: aerodet_n_hituav
   In Collection: aerodet

@@ -13,7 +13,6 @@ import torch
 
 import aerodet
 from aerodet import AerodetError
-from aerodet.accel.devices import has_fast_bfloat16
 from aerodet.analysis.sweep import job
 from aerodet.analysis.sweep.launch import on_this_machine, slots
 from aerodet.analysis.sweep.plan import plan
@@ -118,7 +117,7 @@ def test_the_report_says_what_was_run(swept):
         starting_weights="none (from scratch)",
         training="12 epochs, 36 steps, batch 2, 96 px",
         scored_weights="the last",
-        device=f"cpu, {torch.get_num_threads()} threads" + (", bfloat16" if has_fast_bfloat16("cpu") else ""),
+        device=f"cpu, {torch.get_num_threads()} threads",
         aerodet_version=aerodet.__version__,
     )
 
