@@ -117,7 +117,7 @@ def test_the_report_says_what_was_run(swept):
         starting_weights="none (from scratch)",
         training="12 epochs, 36 steps, batch 2, 96 px",
         scored_weights="the last",
-        device=f"cpu, {torch.get_num_threads()} threads",
+        device="cpu, 1 thread" if torch.get_num_threads() == 1 else f"cpu, {torch.get_num_threads()} threads",
         aerodet_version=aerodet.__version__,
     )
 

@@ -46,7 +46,8 @@ def device_name(device: torch.device) -> str:
     """Return the device as a report should name it."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{device}, {torch.get_num_threads()} threads"
+    threads = torch.get_num_threads()
+    return f"{device}, 1 thread" if threads == 1 else f"{device}, {threads} threads"
 
 
 def training_precision(amp: bool | str, device_type: str) -> torch.dtype | None:
