@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from torch.testing import assert_close
 
 from aerodet import AerodetError
 from aerodet.engine.jobs import evaluate
+from aerodet.engine.new_classes import _fitted
 from aerodet.evaluation.breakdown import break_down
 from aerodet.inference.loading import load_runtime
 from aerodet.spec.merge import class_groups
@@ -90,3 +92,11 @@ def test_the_stored_threshold_has_the_best_f1(trained, tmp_path):
 
     assert load_runtime(trained).info.conf == conf
     assert mean_f1(conf) >= max(map(mean_f1, np.linspace(0.02, 0.9, 23))) - 0.03
+
+
+def test_a_new_class_is_fitted_also_where_its_first_member_is_sure_and_wrong():
+    kinds = torch.arange(600) % 3  # background, the first member's objects, and the second's
+    features = 10 * torch.nn.functional.one_hot(kinds)[:, 1:] + 0.01 * torch.randn(600, 2)
+    first_member, targets = torch.tensor([1.2, 0, -12]), torch.tensor([0, 0.5, 0.5])[kinds]
+    fitted = _fitted(features, targets, torch.ones(600), first_member)
+    assert_close((features @ fitted[:2] + fitted[2]).sigmoid(), targets, rtol=0, atol=0.05)

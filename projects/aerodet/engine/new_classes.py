@@ -17,6 +17,9 @@ MAX_PIXELS = 10 * 640 * 640  # of training samples that are looked at
 FIRING_SCORE = 0.2
 MIN_SHARE = 0.6  # of an old class's firing points that must lie on a new class's objects
 _QUIET_SCORE, _QUIET_SHARE = 0.01, 0.02  # of the points below this score, only this share is kept
+_NEWTON_STEPS = 12
+# Where the start is sure and wrong, the loss is nearly flat, and a full step overshoots many times over.
+_STEP_SHARES = (1, 0.5, 0.2, 0.05, 0.01, 0.002, 0.0004, 0)
 
 
 def _sample_points(model: Any, batches: Iterable, old: Sequence[tuple[Tensor, Tensor]], count: int) -> list:
@@ -80,12 +83,12 @@ def _fitted(features: Tensor, targets: Tensor, weights: Tensor, start: Tensor) -
         )
         return misfit + (candidate - start).square().sum() / 2
 
-    for _ in range(8):
+    for _ in range(_NEWTON_STEPS):
         scores = (x @ solution).sigmoid()
         gradient = x.T @ (weights * (scores - targets)) + solution - start
         curvature = (x * (weights * scores * (1 - scores))[:, None]).T @ x + prior
         step = torch.linalg.solve(curvature, gradient)
-        solution = min((solution - share * step for share in (1, 0.5, 0.2, 0)), key=loss)
+        solution = min((solution - share * step for share in _STEP_SHARES), key=loss)
     return solution.float()
 
 
