@@ -235,6 +235,8 @@ def test_what_changes_a_digest(scenes, tmp_path, monkeypatch):
 
 def test_result_files_score_as_the_run_that_made_them(copied, tmp_path):
     args, out = copied
+    args = [*args, "--epochs", 50]  # long enough to learn something on any CPU
+    assert sweep(*args) == 0
     evaluate(None, out / "plain/seed0/last.pth", tmp_path / "test", submission=tmp_path / "found")
     assert sweep(*args, "--results", f"theirs={tmp_path / 'found'}", "--baseline", "theirs") == 0
     compared = report_of(out)["rows"]["plain"]["differences"]["AP50"]
