@@ -32,9 +32,9 @@ def report(name, model, data, **options):
     print(f"RESULT {name}: AP50 {figures['ultralytics/AP50']:.3f}, AP {figures['ultralytics/AP']:.3f}", flush=True)
 
 
-def train_and_report(name, config, data, minutes, weights, out):
+def train_and_report(name, data, minutes, weights, out):
     run = out / name.replace(" ", "_")
-    command = aerodet("train", config, "--data", data, "--minutes", minutes, "--weights", weights)
+    command = aerodet("train", "aerodet_n_visdrone", "--data", data, "--minutes", minutes, "--weights", weights)
     subprocess.run([*command, "--work-dir", run], check=True)
     report(name, run / "best.pth", data)
 
@@ -47,7 +47,7 @@ def joined_classes(args):
     data = write_data(args.out / "data", *halves)
     report("merged", args.model, data, merge=GROUPS)
     for minutes in args.minutes:
-        train_and_report(f"fine-tuned for {minutes}", "aerodet_n_visdrone", data, minutes, args.model, args.out)
+        train_and_report(f"fine-tuned for {minutes}", data, minutes, args.model, args.out)
 
 
 def new_domain(args):
@@ -57,7 +57,7 @@ def new_domain(args):
     data = write_data(args.out / "data", replace(train, records=few), test.with_classes(train.classes))
     for minutes in args.minutes:
         for name, weights in (("fine-tuned", args.model), ("from scratch", "none")):
-            train_and_report(f"{name} for {minutes}", "aerodet_n_visdrone", data, minutes, weights, args.out)
+            train_and_report(f"{name} for {minutes}", data, minutes, weights, args.out)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """aerodet beside its peers: the whole table of docs/speed.md."""
 
-import re
 from functools import partial
 
 import frames
@@ -35,7 +34,7 @@ TABLES = {
     "start": (whole_commands.start, PEERS[:2]),
 }
 # On a CPU, Ultralytics has fast 16-bit floats only through OpenVINO. On a GPU, every side trains in 16 bits.
-LEFT_OUT = dict(cpu="ultralytics PyTorch half", cuda="OpenVINO|float32")
+LEFT_OUT = dict(cpu=["ultralytics PyTorch half"], cuda=["OpenVINO", "float32"])
 
 if __name__ == "__main__":
     parser = harness.parser(__doc__)
@@ -60,6 +59,6 @@ if __name__ == "__main__":
         if args.contender:
             contend(args.contender, Workspace(args), args)
         else:
-            left_out = re.compile(LEFT_OUT[args.device] + "".join(f"|{re.escape(name)}" for name in args.without))
-            chosen = [name for name in contenders if not left_out.search(name)]
+            left_out = LEFT_OUT[args.device] + args.without
+            chosen = [name for name in contenders if not any(text in name for text in left_out)]
             harness.compare(chosen, "--only", table, rounds=args.rounds, device=args.device)

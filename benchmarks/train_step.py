@@ -41,7 +41,8 @@ def stepper(model, loss, data, precision=None):
     import torch
 
     optimizer, data = torch.optim.SGD(model.parameters(), 1e-4, momentum=0.937, nesterov=True), cycle(data)
-    device = next(model.train().parameters()).device.type
+    model.train()
+    device = next(model.parameters()).device.type
 
     def step():
         with torch.autocast(device, precision, enabled=precision is not None):

@@ -60,9 +60,16 @@ def test_mirrored_boxes_come_back_to_their_objects(trained, tmp_path):
     assert merged != plain and merged["visdrone/AP50"] > 0.7 * plain["visdrone/AP50"]
 
 
-def test_training_flags(scenes, tmp_path, monkeypatch):
-    types, convolve = set(), torch.nn.Conv2d.forward
-    monkeypatch.setattr(torch.nn.Conv2d, "forward", lambda *args: types.add((y := convolve(*args)).dtype) or y)
+@pytest.fixture
+def types(monkeypatch):
+    """Gains the type of each convolution's output."""
+    seen, convolve = set(), torch.nn.Conv2d.forward
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", lambda *args: seen.add((y := convolve(*args)).dtype) or y)
+    return seen
+
+
+def test_training_flags(scenes, tmp_path, monkeypatch, types):
+    monkeypatch.setattr("aerodet.accel.devices.has_fast_bfloat16", lambda kind: False)  # so only --amp can give it
     flags = ["--data", scenes, "--work-dir", tmp_path, "--epochs", 1, "--amp", "--auto-scale-lr", "--batch", 4]
     assert cli("train", "ptcdet_n_visdrone", *TINY_FLAGS, *flags) == 0
     (log,) = tmp_path.glob("*/vis_data/scalars.json")
@@ -76,10 +83,8 @@ def test_training_flags(scenes, tmp_path, monkeypatch):
     [(True, [], True), (False, [], False), (True, ["optim_wrapper.amp=False"], False)],
 )
 def test_a_cpu_trains_in_bfloat16_if_it_has_the_instructions(
-    scenes, tmp_path, monkeypatch, capsys, native, options, expected
+    scenes, tmp_path, monkeypatch, capsys, types, native, options, expected
 ):
-    types, convolve = set(), torch.nn.Conv2d.forward
-    monkeypatch.setattr(torch.nn.Conv2d, "forward", lambda *args: types.add((y := convolve(*args)).dtype) or y)
     monkeypatch.setattr("aerodet.accel.devices.has_fast_bfloat16", lambda kind: native)
     flags = ["--data", scenes, "--work-dir", tmp_path, "--epochs", 1]
     assert cli("train", "yolov8_n_visdrone", *flags, *TINY_FLAGS, *options) == 0

@@ -269,9 +269,7 @@ def test_the_first_statistics_are_plain_means_at_a_constant_momentum(scenes, tmp
 
             runner.model.backbone.stem.conv.register_forward_hook(note)
 
-    runner, _ = spied(
-        scenes, tmp_path, **{"default_hooks.note": dict(type="NoteStatistics"), "optim_wrapper.amp": False}
-    )
+    runner, _ = spied(scenes, tmp_path, **{"default_hooks.note": dict(type="NoteStatistics")})
     norm = runner.model.backbone.stem.bn
     means, variances = (torch.stack(column).mean(0) for column in zip(*seen))
     assert_close((norm.running_mean, norm.running_var), (means, variances), rtol=1e-3, atol=1e-5)
