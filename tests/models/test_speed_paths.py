@@ -3,11 +3,13 @@ import copy
 import pytest
 import torch
 from mmcv.cnn import ConvModule
+from mmyolo.models.data_preprocessors import YOLOv5DetDataPreprocessor
 from torch.testing import assert_close
 
 import plain
 from aerodet.accel import lean_conv
 from aerodet.accel.folding import fold_norms
+from aerodet.accel.normalising import QuickPreprocessor, looked_up
 from aerodet.engine.jobs import train
 from aerodet.models import MFEA, RFAConv
 from aerodet.models.heads.points import points_above
@@ -34,6 +36,20 @@ def test_a_lean_layer_equals_mmcvs(recompute_from, autocast, monkeypatch):
         assert_close(results[1], results[2], atol=1e-5, rtol=1e-4)
     for exact, ours, theirs in zip(*results) if autocast else ():  # each rounds in its own way
         assert (ours - exact).norm() < 2 * (theirs - exact).norm()
+
+
+@pytest.mark.parametrize("bgr_to_rgb", [False, True])
+@pytest.mark.parametrize("mean, std", [([123.7, 116.3, 103.5], [58.4, 57.1, 57.4]), ([100.0], [50.0])])
+def test_looking_pixels_up_gives_mmyolos_values_exactly(mean, std, bgr_to_rgb):
+    options = dict(mean=mean, std=std, bgr_to_rgb=bgr_to_rgb)
+    images = torch.randint(256, (2, 3, 32, 64), dtype=torch.uint8)
+    batch = dict(inputs=images, data_samples=dict(bboxes_labels=torch.rand(5, 6)))
+    expected, quick = YOLOv5DetDataPreprocessor(**options)(batch, True), QuickPreprocessor(**options)
+    found = quick(batch, True)
+    assert_close(found, expected, rtol=0, atol=0)
+    assert found["inputs"].is_contiguous(memory_format=torch.channels_last)
+    strided = list(images.permute(0, 2, 3, 1).numpy())
+    assert_close(looked_up(quick, strided), expected["inputs"], rtol=0, atol=0)
 
 
 @torch.no_grad()

@@ -11,6 +11,7 @@ from mmdet.structures import DetDataSample
 from mmyolo.models.dense_heads import YOLOv8Head
 
 from aerodet.accel.devices import has_fast_bfloat16, pick_device
+from aerodet.accel.normalising import QuickPreprocessor, can_look_up, looked_up
 from aerodet.accel.stock import inherits
 from aerodet.errors import AerodetError
 from aerodet.inference.runtimes import CPU_PIXELS, GPU_PIXELS, Candidates, SelectingRuntime
@@ -25,7 +26,7 @@ def own_preprocessing(model: Any) -> str | None:
     """Return the name of the `forward` of the model's data preprocessor, if that is not one of OpenMMLab's."""
     kind = type(model.data_preprocessor)
     is_openmmlab = kind.forward.__module__.partition(".")[0] in ("mmengine", "mmdet", "mmyolo")
-    return None if is_openmmlab else f"{kind.__name__}.forward"
+    return None if is_openmmlab or kind is QuickPreprocessor else f"{kind.__name__}.forward"
 
 
 def normalise(model: Any, images: torch.Tensor) -> torch.Tensor:
@@ -77,6 +78,8 @@ class TorchRuntime(SelectingRuntime):
         self.half = half and (self.device.type == "cuda" or has_fast_bfloat16(self.device.type))
 
     def _input(self, images: np.ndarray) -> torch.Tensor:
+        if not own_preprocessing(self.model) and can_look_up(self.model.data_preprocessor):
+            return looked_up(self.model.data_preprocessor, list(images))
         return normalise(self.model, torch.from_numpy(images).to(self.device))
 
     def _points(self, images: np.ndarray, conf: float) -> Points:

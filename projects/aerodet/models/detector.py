@@ -4,11 +4,13 @@ from typing import Any
 
 import torch
 from mmengine.dist import get_world_size
+from mmyolo.models.data_preprocessors import YOLOv5DetDataPreprocessor
 from mmyolo.models.detectors import YOLODetector
 from mmyolo.registry import MODELS
 from torch import Tensor
 
 from aerodet.accel.lean_conv import make_lean
+from aerodet.accel.normalising import QuickPreprocessor
 from aerodet.accel.pooling import guard_padded_pooling
 from aerodet.accel.sync_norms import synchronise_norms
 from aerodet.ops.capture import channels_last
@@ -25,6 +27,8 @@ class AerodetDetector(YOLODetector):
         self.to(memory_format=torch.channels_last)
         guard_padded_pooling(self)
         make_lean(self)
+        if type(self.data_preprocessor) is YOLOv5DetDataPreprocessor:
+            self.data_preprocessor.__class__ = QuickPreprocessor
 
     def _apply(self, *args: Any, **kwargs: Any) -> "AerodetDetector":
         """Every move to a device ends here. Only then is it known whether SyncBN can run."""
