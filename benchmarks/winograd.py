@@ -3,7 +3,7 @@
 import harness
 import train_step
 
-CASES = (("aerodet_n_visdrone", 32, 192), ("yolov8_s_p2_visdrone", 2, 384))  # with the batch and the side
+CASES = (("aerodet_n_1280_visdrone", 32, 192), ("yolov8_s_p2_visdrone", 2, 384))  # with the batch and the side
 
 
 def contend(args):

@@ -15,9 +15,6 @@ from helpers import ROOT
 @pytest.fixture(params=sorted((ROOT / "tests/stored").glob("*.zip")), ids=lambda path: path.stem)
 def stored(request, tmp_path, monkeypatch):
     shutil.unpack_archive(request.param, tmp_path)
-    if request.param.stem == "0.2.0":  # the changelog's upgrade step for a config that inherits from aerodet_n
-        config = tmp_path / "tiny.py"
-        config.write_text(config.read_text().replace("aerodet_n_visdrone", "aerodet_n_c2f_visdrone"))
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -14,7 +14,7 @@ rows = dict(
         "train_dataloader.batch_size": 1,
         "train_cfg.schedule.nominal_batch": 1,
     },
-    wider=dict(__nms, model_from="aerodet_n_c2f_visdrone"),
+    wider=dict(__nms, model_from="aerodet_n_visdrone"),
     yolov8_head={"model.bbox_head.head_module.type": "YOLOv8HeadModule"},
     p5={
         "model_from": "yolov8_n_p2_visdrone",

@@ -1,5 +1,5 @@
 # Run it on full-size frames, with whole flights held out by tools/hold_out_flights.py.
-_base_ = "../aerodet/aerodet_n_c2f_visdrone.py"
+_base_ = "../aerodet/aerodet_n_visdrone.py"
 
 title = "Four times the pixels on the same grid, in the same time"
 minutes = 4
@@ -8,7 +8,7 @@ protocols = ("ultralytics",)
 __crop = "train_dataloader.dataset.pipeline.0"
 __widths, __strides = [256, 384, 512], [8, 16, 32]
 __full_size = {"image_size": 1280, f"{__crop}.crop": 192}
-__residual = {**__full_size, "model_from": "aerodet_n_visdrone"}
+__residual = {**__full_size, "model_from": "aerodet_n_1280_visdrone"}
 __with_sppf = {**__residual, "model.backbone": dict(depths=[3, 6, 6])}
 __wide_end = {**__residual, f"{__crop}.final_crop": 384, "train_cfg.schedule.close_mosaic_max_share": 0.05}
 

@@ -1,5 +1,5 @@
 # HIT-UAV's thermal frames, in VOC's layout. They are only 640 px wide, so the stem has a stride of 2.
-_base_ = "aerodet_n_visdrone.py"
+_base_ = "aerodet_n_1280_visdrone.py"
 
 __strides = [4, 8, 16]
 
@@ -10,7 +10,7 @@ model = dict(
     ),
 )
 
-image_size = 640
+image_size = None  # the steps' own 640
 __data = dict(
     data_root="data/HIT-UAV",
     format="voc",

@@ -66,11 +66,8 @@ def test_windows_stay_small_and_an_image_beyond_the_memory_is_decoded_once(tmp_p
 @pytest.mark.parametrize(
     "config, size, side, options, expected",
     [
-        ("aerodet_n_visdrone", (3840, 2160), 40, {}, dict(image_size=3072)),
-        ("aerodet_n_visdrone", (3840, 2160), 12, {}, dict(image_size=3840)),
-        ("aerodet_n_visdrone", (5472, 2160), 12, {}, dict(tile=640)),
-        ("aerodet_s_visdrone", (3840, 2160), 40, {}, dict(image_size=1536)),
-        ("aerodet_s_visdrone", (3840, 2160), 12, {}, dict(tile=640)),
+        ("aerodet_n_visdrone", (3840, 2160), 40, {}, dict(image_size=1536)),
+        ("aerodet_n_visdrone", (3840, 2160), 12, {}, dict(tile=640)),
         ("yolov8_n_visdrone", (3840, 2160), 40, {}, dict(tile=640)),
         ("aerodet_n_visdrone", (3840, 2160), 90, {}, {}),
         ("aerodet_n_visdrone", (2000, 1500), 12, {}, {}),
@@ -82,6 +79,6 @@ def test_the_scale_fits_the_objects_unless_it_is_given(tmp_path, config, size, s
     spec = describe_training(read_config(config), dict(options, data_root=frames(tmp_path, *size, [side] * 5)))
     settings = spec.cfg["applied_settings"]
     assert {key: settings[key] for key in ("image_size", "tile") if key in settings} == expected
-    scale = 1 if expected.get("tile") else expected.get("image_size", 1280) / size[0]
+    scale = 1 if expected.get("tile") else expected.get("image_size", 640) / size[0]
     assert spec.data.object_sides[1] == pytest.approx(side * scale, abs=0.06)
     assert any("overrules" in note for note in spec.notes) == bool(expected and not options)

@@ -96,7 +96,7 @@ def test_cpdd_exports_in_standard_operators(scenes, tmp_path):
 @torch.no_grad()
 def test_an_overridden_head_is_exported_through_its_forward_or_refused(tmp_path, monkeypatch):
     options = {"model.backbone.depths": [1, 1, 1], "model.neck.num_csp_blocks": 1}
-    model = randomise_norms(model_of("aerodet_n_c2f_visdrone", **options)).eval()
+    model = randomise_norms(model_of("aerodet_n_visdrone", **options)).eval()
     runtime, images = TorchRuntime(model, ModelSpec(list("abcdefghij"))), np.full((1, 64, 96, 3), 99, np.uint8)
     before = runtime(images, -1)[0][1]
     monkeypatch.setattr(export, "load_checkpoint", lambda *args, **kwargs: runtime)

@@ -34,13 +34,13 @@ def test_every_separate_object_gets_a_positive(seed):
 
 @torch.no_grad()
 def test_the_first_boxes_are_small():
-    model = model_of("aerodet_n_c2f_visdrone").eval()
+    model = model_of("aerodet_n_visdrone").eval()
     boxes, _ = model.bbox_head.dense(model.extract_feat(torch.rand(1, 3, 64, 96)))
     assert (boxes[0, :384, 2:] - boxes[0, :384, :2]).mean().item() == pytest.approx(8 / math.expm1(0.5), rel=0.05)
 
 
 def test_an_ignored_region_has_no_gradient_but_at_its_objects():
-    head = model_of("aerodet_n_c2f_visdrone", **{"model.bbox_head.ignore_regions": True}).bbox_head
+    head = model_of("aerodet_n_visdrone", **{"model.bbox_head.ignore_regions": True}).bbox_head
     grid = Grid([(16, 24), (8, 12), (4, 6)], [4, 8, 16], torch.device("cpu"))
     logits, sides = torch.randn(2, 504, 10, requires_grad=True), -torch.arange(16.0).repeat(2, 504, 4)
     truths = BatchTruths(

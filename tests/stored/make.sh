@@ -11,7 +11,7 @@ from aerodet.datasets.synthetic import write_scenes
 write_scenes(Path("scenes"), train=10, val=4, width=96, height=64)
 PYTHON
 cat >tiny.py <<'PYTHON'
-_base_ = "aerodet::aerodet/aerodet_n_c2f_visdrone.py"
+_base_ = "aerodet::aerodet/aerodet_n_visdrone.py"
 
 __widths = [32, 64, 64]
 model = dict(

@@ -1,5 +1,5 @@
 # The first guess that aerodet's own recipe was searched from.
-_base_ = "../../aerodet/aerodet_n_c2f_visdrone.py"
+_base_ = "../../aerodet/aerodet_n_visdrone.py"
 
 protocols = ("ultralytics",)
 __widths = [128, 256, 512]

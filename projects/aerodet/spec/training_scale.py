@@ -16,14 +16,9 @@ SMALLEST_MEDIAN, WANTED_MEDIAN = 12, 16  # of the objects' long sides; VisDrone'
 LARGEST_WHOLE_FRAME = 2560  # that validation looks at without tiles
 
 
-def _pixel_factor(cfg: dict) -> int:
-    """What the sizes above are multiplied by. A stem of stride 4 puts twice the side onto the usual grid."""
-    return (lookup(cfg, "model.backbone.stem_stride") or 2) // 2
-
-
 def _is_left_open(cfg: dict) -> bool:
-    steps, size = nodes_of(cfg, "FitImage", *CROPPING_STEPS), USUAL_SIZE * _pixel_factor(cfg)
-    usual = all(step.get("size", USUAL_SIZE) == size and not step.get("native") for step in steps)
+    steps = nodes_of(cfg, "FitImage", *CROPPING_STEPS)
+    usual = all(step.get("size", USUAL_SIZE) == USUAL_SIZE and not step.get("native") for step in steps)
     loops = {type_of(cfg.get(key)) for key in ("val_cfg", "test_cfg")}
     given = cfg["applied_settings"].keys() & {"image_size", "tile"}
     return usual and not given and loops <= {"", "ValLoop", "TestLoop"}
@@ -40,14 +35,13 @@ def fitting_scale(cfg: dict, train: Split) -> tuple[dict[str, Any], str] | None:
     is_large = frame > LARGE_FRAME or np.median(areas) > LARGE_FRAME**2 * 3 / 4
     if not is_large or not _is_left_open(cfg):
         return None
-    sides, factor = object_sides(cfg, train), _pixel_factor(cfg)
-    if sides is None or (median := float(np.median(sides))) >= SMALLEST_MEDIAN * factor:
+    sides = object_sides(cfg, train)
+    if sides is None or (median := float(np.median(sides))) >= SMALLEST_MEDIAN:
         return None
-    usual = USUAL_SIZE * factor
-    why = f"At {usual:,} px, half of the objects in these {frame:,.0f} px frames are under {median:.1f} px"
-    size = min(usual * WANTED_MEDIAN * factor / median, frame)
+    why = f"At {USUAL_SIZE} px, half of the objects in these {frame:,.0f} px frames are under {median:.1f} px"
+    size = min(USUAL_SIZE * WANTED_MEDIAN / median, frame)
     windows = bool(nodes_of(cfg["train_dataloader"], "ObjectCrop"))  # whose cost does not grow with the size
-    if windows and size <= LARGEST_WHOLE_FRAME * factor and np.percentile(frames, 95) <= 1.5 * frame:
+    if windows and size <= LARGEST_WHOLE_FRAME and np.percentile(frames, 95) <= 1.5 * frame:
         options: dict[str, Any] = dict(image_size=round(size / SIZE_DIVISOR) * SIZE_DIVISOR)
         return (
             options,
