@@ -18,7 +18,7 @@ setup(
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="GPL-3.0-only",
-    python_requires=">=3.10,<3.15",
+    python_requires=">=3.11",  # compiled MMCV 2.0, which MMYOLO needs for its own ops, ends at 3.11
     packages=[*find_packages("projects"), "aerodet.configs", "aerodet.checkpoints"],
     package_dir={
         "aerodet": "projects/aerodet",

@@ -8,11 +8,12 @@ case "${1:-}" in
 esac
 
 if [ ! -x .venv/bin/pip ]; then
-  for python in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python3.10 python}; do
-    "$python" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 15))' 2>/dev/null && break
+  # The release in .python-version comes first. ONNX Runtime, which the tests need, has no build for a later one.
+  for python in ${PYTHON:-python$(cat .python-version) python3 python}; do
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
     python=
   done
-  [ -n "$python" ] || { echo "aerodet needs Python 3.10 to 3.14; name one with PYTHON=..." >&2; exit 1; }
+  [ -n "$python" ] || { echo "aerodet needs Python 3.11 or later; name one with PYTHON=..." >&2; exit 1; }
   "$python" -m venv .venv
 fi
 
