@@ -7,6 +7,7 @@ from aerodet import AerodetError
 from aerodet.engine.jobs import evaluate
 from aerodet.engine.new_classes import _fitted
 from aerodet.evaluation.breakdown import break_down
+from aerodet.evaluation.metric import ProtocolMetric
 from aerodet.inference.loading import load_runtime
 from aerodet.spec.merge import class_groups
 from aerodet.weights.checkpoint import read_checkpoint, write_checkpoint
@@ -69,17 +70,24 @@ def test_new_names_start_as_the_merged_model_and_best_is_never_worse(trained, re
     assert started["coco/AP50/vehicle"] >= merged["coco/AP50/vehicle"] - 0.05
 
 
-def test_fine_tuning_lowers_the_rate_unless_it_is_turned_off(scenes, tmp_path):
+def test_the_rate_is_a_tenth_unless_the_start_scores_poorly_or_it_is_chosen(scenes, tmp_path, monkeypatch):
     spied(scenes, tmp_path / "start", epochs=1)
     start = dict(weights=str(tmp_path / "start/last.pth"), epochs=1)
-    tuned, plain = (
-        spied(scenes, tmp_path / name, **start, **more)
-        for name, more in dict(a={}, b=dict(fine_tuning=None)).items()
-    )
-    factor = plain[0].cfg.optim_wrapper.optimizer.lr / tuned[0].cfg.optim_wrapper.optimizer.lr
-    assert factor > 1 and [step["lr"] * factor for step in tuned[1]] == pytest.approx(
-        [step["lr"] for step in plain[1]]
-    )
+
+    def rates(name, score, spy=None, **options):
+        monkeypatch.setattr(ProtocolMetric, "evaluate", lambda *_: {"visdrone/AP50": score})
+        _, steps = spied(scenes, tmp_path / name, spy, **start, **options)
+        return np.array([step["lr"] for step in steps])
+
+    full = rates("plain", 0.0, fine_tuning=None)
+    assert full.max() > 0
+    for score, share in {0.8: 0.1, 0.25: 0.1**0.5, 0.0: 1}.items():
+        assert rates(f"from_{score}", score) == pytest.approx(share * full)
+    assert rates("chosen", 0.0, **{"fine_tuning.lr_factor": 0.2}) == pytest.approx(0.2 * full)
+    with pytest.raises(KeyboardInterrupt):
+        rates("stopped", 0.25, spy=dict(stop_at=0))
+    _, steps = spied(scenes, tmp_path / "stopped", resume=True)
+    assert [step["lr"] for step in steps] == pytest.approx(0.1**0.5 * full)
 
 
 def test_the_stored_threshold_has_the_best_f1(trained, tmp_path):

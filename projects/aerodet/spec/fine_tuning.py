@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from aerodet.spec.schedule import scheduler_of
 from aerodet.trees import lookup
 
 LR_FACTOR = 0.1
+RATE_HOOK = "fine_tuning_rate"  # its name among the default hooks
 _RATE = "optim_wrapper.optimizer.lr"
 
 
@@ -20,7 +22,10 @@ def fine_tuning_options(cfg: dict, given: Iterable[str]) -> tuple[dict[str, Any]
         options["default_hooks.norms"] = dict(type="NormStatisticsHook", plain_means=False)
     said = "Fine-tuning"
     if _RATE not in given and lookup(cfg, _RATE):
-        factor = cfg.get("fine_tuning", {}).get("lr_factor", LR_FACTOR)
+        chosen = cfg.get("fine_tuning", {})
+        factor = chosen.get("lr_factor", LR_FACTOR)
+        if "lr_factor" not in chosen and not scheduler_of(cfg):
+            options[f"default_hooks.{RATE_HOOK}"] = dict(type="FineTuningRateHook")
         options[_RATE] = lookup(cfg, _RATE) * factor
         said += f" at a rate of {options[_RATE]:g}, which is {factor:g} of the config's"
     if "train_cfg.schedule.warmup_bias_lr" not in given and lookup(cfg, "train_cfg.schedule") is not None:

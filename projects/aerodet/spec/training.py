@@ -12,7 +12,7 @@ from aerodet.spec.resume import find_run, latest_checkpoint, resumed_config
 from aerodet.spec.run_data import RunData, first_training_split, training_data
 from aerodet.spec.schedule import SCHEDULE_RATE_KEYS, scheduler_of
 from aerodet.spec.sections import is_stock
-from aerodet.spec.training_scale import fitting_scale
+from aerodet.spec.training_scale import fitting_scale, starting_scale
 from aerodet.trees import leaves, lookup, nodes_of
 from aerodet.weights.checkpoint import read_checkpoint
 from aerodet.weights.meta import Meta
@@ -66,12 +66,16 @@ def new_run_config(draft: Draft, options: dict[str, Any]) -> Completed:
             "MMDetection supports. Run: pip install albumentations==1.3.1"
         )
     allowed = not is_stock(done.cfg) and done.cfg.get("fine_tuning", {}) not in (None, False)
-    if allowed and done.cfg.get("weights") and _starting_meta(done.cfg).format_version:
+    start = _starting_meta(done.cfg) if allowed and done.cfg.get("weights") else Meta()
+    if start.format_version:
         fitted.append(fine_tuning_options(done.cfg, given))
     elif "fine_tuning.lr_factor" in given:
         raise AerodetError(f"{draft.name}: fine_tuning has no effect unless --weights names a model of aerodet's")
     if (train := first_training_split(done.cfg)) and not any(key.endswith(".size") for key in given):
-        fitted.append(fitting_scale(done.cfg, train))
+        scale = fitting_scale(done.cfg, train)
+        if not scale and start.config_data:
+            scale = starting_scale(done.cfg, train, start.config_data)
+        fitted.append(scale)
     for changes, note in filter(None, fitted):
         changes = {key: value for key, value in changes.items() if key not in given}
         done = Completed(complete(Draft(draft.name, done.cfg), [changes]).cfg, [*done.notes, note])

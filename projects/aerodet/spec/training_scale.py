@@ -1,4 +1,4 @@
-"""The scale at which to train on frames so large that the usual size would shrink their objects to specks."""
+"""The scale at which to train, where the usual size suits neither very large frames nor the starting weights."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from aerodet.datasets.records import Split
 from aerodet.media.images import SIZE_DIVISOR
+from aerodet.spec.model import network_size
 from aerodet.spec.object_sizes import object_sides
 from aerodet.spec.settings import CROPPING_STEPS
 from aerodet.trees import lookup, nodes_of, type_of
@@ -24,12 +25,32 @@ def _is_left_open(cfg: dict) -> bool:
     return usual and not given and loops <= {"", "ValLoop", "TestLoop"}
 
 
+def _long_sides(train: Split) -> np.ndarray:
+    return np.array([max(record.width, record.height) for record in train.records])
+
+
+def starting_scale(cfg: dict, train: Split, start: dict) -> tuple[dict[str, Any], str] | None:
+    """Return the options that keep the larger size of the starting weights, and a sentence that says so.
+
+    Frames are not enlarged for it. None means that the complete config `cfg` keeps its size.
+
+    Args:
+        start: The config that the starting weights were trained with.
+    """
+    frame = int(np.median(_long_sides(train))) // SIZE_DIVISOR * SIZE_DIVISOR
+    size = min(network_size(start) or USUAL_SIZE, frame)
+    if size <= USUAL_SIZE or not _is_left_open(cfg):
+        return None
+    said = f"The starting weights are made for more than {USUAL_SIZE} px, so the run uses image_size={size}."
+    return dict(image_size=size), f"{said} Setting it or --tile overrules."
+
+
 def fitting_scale(cfg: dict, train: Split) -> tuple[dict[str, Any], str] | None:
     """Return the options under which the objects of `train` can be learnt, and a sentence that says so.
 
     None means that the complete config `cfg` fits them, or sets a size itself.
     """
-    frames = np.array([max(record.width, record.height) for record in train.records])
+    frames = _long_sides(train)
     areas = np.array([record.width * record.height for record in train.records])
     frame = float(np.median(frames))
     is_large = frame > LARGE_FRAME or np.median(areas) > LARGE_FRAME**2 * 3 / 4
