@@ -44,8 +44,9 @@ def quiet_upstream() -> None:
 @atexit.register
 def _leave_quickly() -> None:
     """Python would spend a second of its exit searching PyTorch's modules for garbage, several times over."""
-    gc.collect()
-    gc.freeze()
+    if "triton" not in sys.modules:  # which would report each of its frozen objects as a leak
+        gc.collect()
+        gc.freeze()
 
 
 class Terminated(KeyboardInterrupt):

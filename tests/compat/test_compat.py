@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 from mmcv.ops import nms, roi_align
@@ -6,7 +8,7 @@ from mmengine.config import Config
 from mmengine.utils.dl_utils import mmcv_full_available
 
 from aerodet.compat.mmcv_ext import has_compiled_mmcv
-from helpers import python, write
+from helpers import python, run, write
 
 
 @pytest.mark.parametrize(
@@ -51,3 +53,8 @@ def test_configs_inherit_across_packages(tmp_path):
     ours = write(tmp_path / "b.py", "_base_ = 'aerodet::ptcdet/ptcdet_s_visdrone.py'")
     assert Config.fromfile(str(stock)).model.bbox_head.head_module.num_classes == 80
     assert Config.fromfile(str(ours)).model.neck.type == "ESFD"
+
+
+def test_a_process_that_has_made_an_optimizer_ends_without_a_word():
+    code = "import aerodet.console, torch; torch.optim.SGD([torch.zeros(1)], 0.1); import torch._dynamo"
+    assert run(sys.executable, "-W", "ignore", "-c", code).stderr == ""
