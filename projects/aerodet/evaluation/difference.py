@@ -87,7 +87,7 @@ def difference(baseline: Runs, other: Runs, images: int) -> Difference:
         # Each run has its own luck with each image. Both variances hold that, and it must count only once.
         luck = sum((each - each.mean(0)).var(1, ddof=1).sum() for each in resampled) * images / (images - 1)
         image_variance = max(image_variance - luck * to_variance, 0)
-    image_margin = stdtrit(min(images, usable.sum()) - 1, 0.975) * np.sqrt(image_variance)
+    image_margin = stdtrit(min(images, int(usable.sum())) - 1, 0.975) * np.sqrt(image_variance)
     value, margin = means[1] - means[0], float(np.hypot(seed_margin, image_margin))
     return Difference(*means, value - margin, value + margin, covers_seeds=seed_freedom > 0)
 
