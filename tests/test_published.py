@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,7 +10,8 @@ from aerodet.engine import jobs
 from aerodet.weights.checkpoint import plain, read_checkpoint
 from helpers import ROOT, run
 
-SHIPPED = ROOT / "checkpoints/aerodet_n_visdrone.pth"
+MODELS = yaml.safe_load((ROOT / "configs/aerodet/metafile.yml").read_text())["Models"]
+SHIPPED = {Path(model["Weights"]).stem: model for model in MODELS if "Weights" in model}
 
 
 def test_publishing_keeps_the_weights_and_drops_the_rest(trained, scenes, tmp_path):
@@ -22,17 +24,34 @@ def test_publishing_keeps_the_weights_and_drops_the_rest(trained, scenes, tmp_pa
     assert "already exists" in run(*command, check=False).stderr
 
 
-def test_the_shipped_checkpoint_is_small_and_of_its_config():
-    stored = read_checkpoint(SHIPPED)["meta"]["config_data"]
-    assert SHIPPED.stat().st_size < 8e6 and "'/" not in repr(stored)
-    assert stored["model"]["backbone"] == plain(load_config("aerodet_n_visdrone").model.backbone)
+@pytest.mark.parametrize("listed", SHIPPED.values(), ids=SHIPPED)
+def test_a_shipped_checkpoint_is_small_of_its_config_and_credited(listed):
+    path, config = ROOT / listed["Weights"], load_config(listed["Name"])
+    meta = read_checkpoint(path.name)["meta"]
+    assert path.stat().st_size < 8e6 and "'/" not in repr(meta["config_data"])
+    assert meta["config_data"]["model"]["backbone"] == plain(config.model.backbone)
+    assert meta["config_data"]["train_dataloader"]["dataset"]["pipeline"] == plain(
+        config.train_dataloader.dataset.pipeline
+    )
+    assert 0.1 < meta["conf"] < 0.6
+    assert ("non-commercial" if "visdrone" in path.name else "CC BY 4.0") in meta["terms"]
 
 
-def test_the_shipped_checkpoint_scores_what_its_metafile_says(shared, tmp_path):
-    listed = yaml.safe_load((ROOT / "configs/aerodet/metafile.yml").read_text())["Models"][0]
-    assert ROOT / listed["Weights"] == SHIPPED
+def test_the_metafile_lists_every_shipped_checkpoint():
+    assert set(SHIPPED) == {path.stem for path in (ROOT / "checkpoints").glob("*.pth")}
+
+
+def test_the_thermal_checkpoint_finds_the_people_and_cars_of_real_frames(shared, tmp_path):
+    scores = jobs.test(
+        None, "aerodet_n_hituav", tmp_path, data_root=shared / "HIT-UAV-sample/normal_xml", split="val"
+    )
+    assert scores["ultralytics/AP50/Person"] > 0.7 and scores["ultralytics/AP50/Car"] > 0.7
+
+
+def test_the_visdrone_checkpoint_scores_what_its_metafile_says(shared, tmp_path):
+    listed = SHIPPED["aerodet_n_visdrone"]
     scores = jobs.test(
         None, "aerodet_n_visdrone", tmp_path, protocols=["ultralytics"], data_root=shared / "VisDrone"
     )
     assert scores["ultralytics/AP50"] == pytest.approx(listed["Results"][0]["Metrics"]["AP50"], abs=0.002)
-    assert scores["ultralytics/AP50"] >= 0.25
+    assert scores["ultralytics/AP50"] >= 0.35

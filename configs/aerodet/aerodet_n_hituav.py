@@ -17,12 +17,15 @@ __data = dict(
     metainfo=dict(classes=("Person", "Car", "Bicycle", "OtherVehicle", "DontCare")),
 )
 __steps = [
-    dict(type="ObjectCrop", size=640, crop=96, final_crop=192, balance=0.3, zoom=1.6, turn_prob=0.2),
+    dict(
+        type="ObjectCrop", size=640, crop=96, final_crop=192, background=0.35, balance=0.3, zoom=1.6, turn_prob=0.2
+    ),
     dict(type="YOLOv5HSVRandomAug", saturation_delta=0.0, value_delta=0.35),
     _base_.train_dataloader.dataset.pipeline[-1],
 ]
-train_dataloader = dict(dataset=dict(__data, pipeline=__steps))
+train_dataloader = dict(batch_size=24, dataset=dict(__data, pipeline=__steps))
 val_dataloader = dict(dataset=dict(__data))
 test_dataloader = dict(dataset=dict(__data, split="test"))
 val_evaluator = test_evaluator = dict(protocols=("ultralytics", "coco"))
-train_cfg = dict(schedule=dict(close_mosaic_max_share=0.03))
+optim_wrapper = dict(optimizer=dict(lr=0.006))
+train_cfg = dict(val_interval=3, schedule=dict(nominal_batch=24, close_mosaic_max_share=0.15))

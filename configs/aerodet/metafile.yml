@@ -1,4 +1,4 @@
-# FLOPs are at 640². The one result is a short run's: see checkpoints/README.md.
+# FLOPs are at 640². checkpoints/README.md says how the weights were trained.
 Collections:
 - Name: aerodet
   README: configs/aerodet/README.md
@@ -14,13 +14,20 @@ Models:
   Metadata:
     Parameters: 1227022
     FLOPs: 11386000000
+  Results: []
+- Name: aerodet_n_visdrone_long
+  In Collection: aerodet
+  Config: configs/aerodet/aerodet_n_visdrone_long.py
+  Metadata:
+    Parameters: 1227022
+    FLOPs: 11386000000
   Weights: checkpoints/aerodet_n_visdrone.pth
   Results:
   - Task: Object Detection
     Dataset: 100 validation images of VisDrone2019-DET, by the ultralytics protocol
     Metrics:
-      AP50: 0.295
-      AP: 0.152
+      AP50: 0.387
+      AP: 0.211
 - Name: aerodet_n_1280_visdrone
   In Collection: aerodet
   Config: configs/aerodet/aerodet_n_1280_visdrone.py
@@ -35,7 +42,13 @@ Models:
     Parameters: 1714255
     FLOPs: 23078000000
     Training Data: HIT-UAV
-  Results: []
+  Weights: checkpoints/aerodet_n_hituav.pth
+  Results:
+  - Task: Object Detection
+    Dataset: HIT-UAV's test split with all five classes, by the ultralytics protocol
+    Metrics:
+      AP50: 0.706
+      AP: 0.417
 - Name: aerodet_r18_visdrone
   In Collection: aerodet
   Config: configs/aerodet/aerodet_r18_visdrone.py

@@ -11,6 +11,7 @@ from aerodet.datasets import cache as cache_module
 from aerodet.datasets.disk_cache import DiskCache
 from aerodet.datasets.sampler import TicketSampler
 from aerodet.spec.config import read_config
+from aerodet.spec.model import network_size
 from aerodet.spec.training import describe_training
 from helpers import write
 
@@ -82,3 +83,19 @@ def test_the_scale_fits_the_objects_unless_it_is_given(tmp_path, config, size, s
     scale = 1 if expected.get("tile") else expected.get("image_size", 640) / size[0]
     assert spec.data.object_sides[1] == pytest.approx(side * scale, abs=0.06)
     assert any("overrules" in note for note in spec.notes) == bool(expected and not options)
+
+
+@pytest.mark.parametrize(
+    "frame, options, expected",
+    [
+        ((1920, 1080), {}, 896),
+        ((810, 600), {}, 800),
+        ((640, 512), {}, 640),
+        ((1920, 1080), dict(image_size=512), 512),
+        ((1920, 1080), dict(fine_tuning=None), 640),
+    ],
+)
+def test_fine_tuning_keeps_the_starting_models_size_without_enlarging_frames(tmp_path, frame, options, expected):
+    options = dict(options, weights="aerodet_n_visdrone.pth", data_root=frames(tmp_path, *frame, [40] * 5))
+    spec = describe_training(read_config("aerodet_n_visdrone"), options)
+    assert network_size(spec.cfg) == spec.cfg["train_dataloader"]["dataset"]["pipeline"][0]["size"] == expected
