@@ -27,7 +27,7 @@ Models:
     Dataset: 100 validation images of VisDrone2019-DET, by the ultralytics protocol
     Metrics:
       AP50: 0.387
-      AP: 0.211
+      AP: 0.212
 - Name: aerodet_n_1280_visdrone
   In Collection: aerodet
   Config: configs/aerodet/aerodet_n_1280_visdrone.py
