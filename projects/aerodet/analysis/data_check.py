@@ -138,7 +138,5 @@ def check(layout: Layout, size: int) -> DataReport:
             report.problems.append(Problem(layout.root, None, f"the classes {names} differ only in letter case"))
     report.problems = list(dict.fromkeys(report.problems))
     records = [record for split in report.splits.values() for record in split.records]
-    report.corners = np.concatenate(
-        [report.corners, *(r.targets()[0] * size / max(r.width, r.height) for r in records)]
-    )
+    report.corners = np.concatenate([report.corners, *(r.targets()[0] * size / r.long_side for r in records)])
     return report

@@ -38,7 +38,7 @@ class ImageCache:
 
     def __init__(self, records: Sequence[Record], size: int | None, limit: int, disk_limit: int = 0) -> None:
         self.records, self.size = records, size
-        self.shapes = [(*fitted_size(r.width, r.height, size or max(r.width, r.height))[::-1], 3) for r in records]
+        self.shapes = [(*fitted_size(r.width, r.height, size or r.long_side)[::-1], 3) for r in records]
         self.ends = np.prod(self.shapes, axis=1).cumsum()
         self.limit, self.disk_limit = limit, disk_limit
         self.local_ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))

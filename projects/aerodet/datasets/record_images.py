@@ -27,7 +27,7 @@ def _decoding_shrink(record: Record, size: int) -> int:
     """The most that the decoder may shrink the image by. It must divide both sides, or boxes would shift."""
     for shrink in (4, 2):
         divides = record.width % shrink == 0 and record.height % shrink == 0
-        if divides and not record.window and max(record.width, record.height) >= shrink * size:
+        if divides and not record.window and record.long_side >= shrink * size:
             return shrink
     return 1
 

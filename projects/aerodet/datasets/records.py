@@ -45,6 +45,10 @@ class Record:
     window: tuple[int, int, int, int] | None = None  # x1, y1, x2, y2, if the image is only a part of its file
     pixel_rules: PixelRules = field(default_factory=PixelRules)
 
+    @property
+    def long_side(self) -> int:
+        return max(self.width, self.height)
+
     def select(self, keep: np.ndarray) -> "Record":
         areas = None if self.areas is None else self.areas[keep]
         return replace(self, boxes=self.boxes[keep], labels=self.labels[keep], kinds=self.kinds[keep], areas=areas)

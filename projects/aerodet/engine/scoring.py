@@ -77,7 +77,7 @@ def _report_choices(plans: list[Plan]) -> None:
 def _report_shrinking(model: TrainedModel, spec: ScoringSpec, truth: Split) -> None:
     """MMEngine's loop runs the config's pipeline as it stands, so no scale can be chosen for it."""
     ordinary = all(is_ordinary(model.info, record.width, record.height) for record in truth.records)
-    longest = max((max(record.width, record.height) for record in truth.records), default=0)
+    longest = max((record.long_side for record in truth.records), default=0)
     if not spec.fixed_scale and not model.info.tile and not ordinary:
         print(
             f"Images of up to {longest:,} px were scaled by the config's own pipeline, since it has "

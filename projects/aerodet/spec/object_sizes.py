@@ -26,7 +26,7 @@ def object_sides(cfg: dict, train: Split) -> np.ndarray | None:
         return None
     sides = []
     for record in train.records:
-        scale = 1 if step.get("native") else step.get("size", 640) / max(record.width, record.height)
+        scale = 1 if step.get("native") else step.get("size", 640) / record.long_side
         corners = record.targets()[0]
         sides.append((corners[:, 2:] - corners[:, :2]).max(1, initial=0) * scale)
     return np.concatenate(sides)

@@ -126,7 +126,7 @@ def training_data(cfg: dict, before: History, saved_cfg: dict | None = None) -> 
         )
     if class_count(cfg) not in (None, len(train.classes)):
         raise AerodetError(f"{train.source}: has {len(train.classes)} classes, but num_classes={class_count(cfg)}")
-    data.frame_sides = percentiles([max(record.width, record.height) for record in train.records])
+    data.frame_sides = percentiles([record.long_side for record in train.records])
     if (sides := object_sides(cfg, train)) is not None:
         refuse_oversized_objects(cfg, train, sides)
         data.object_sides = percentiles(sides)

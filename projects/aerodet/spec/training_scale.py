@@ -25,10 +25,6 @@ def _is_left_open(cfg: dict) -> bool:
     return usual and not given and loops <= {"", "ValLoop", "TestLoop"}
 
 
-def _long_sides(train: Split) -> np.ndarray:
-    return np.array([max(record.width, record.height) for record in train.records])
-
-
 def starting_scale(cfg: dict, train: Split, start: dict) -> tuple[dict[str, Any], str] | None:
     """Return the options that keep the larger size of the starting weights, and a sentence that says so.
 
@@ -37,7 +33,7 @@ def starting_scale(cfg: dict, train: Split, start: dict) -> tuple[dict[str, Any]
     Args:
         start: The config that the starting weights were trained with.
     """
-    frame = int(np.median(_long_sides(train))) // SIZE_DIVISOR * SIZE_DIVISOR
+    frame = int(np.median([record.long_side for record in train.records])) // SIZE_DIVISOR * SIZE_DIVISOR
     size = min(network_size(start) or USUAL_SIZE, frame)
     if size <= USUAL_SIZE or not _is_left_open(cfg):
         return None
@@ -50,7 +46,7 @@ def fitting_scale(cfg: dict, train: Split) -> tuple[dict[str, Any], str] | None:
 
     None means that the complete config `cfg` fits them, or sets a size itself.
     """
-    frames = _long_sides(train)
+    frames = np.array([record.long_side for record in train.records])
     areas = np.array([record.width * record.height for record in train.records])
     frame = float(np.median(frames))
     is_large = frame > LARGE_FRAME or np.median(areas) > LARGE_FRAME**2 * 3 / 4
