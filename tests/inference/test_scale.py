@@ -10,6 +10,7 @@ import rasterio
 
 from aerodet.inference.plan import Plan
 from aerodet.inference.predictor import Predictor
+from aerodet.inference.scale import is_ordinary
 from aerodet.media.rasters import Raster
 from aerodet.ops.close_pairs import close_pairs
 from aerodet.ops.nms import Selection
@@ -83,6 +84,19 @@ def test_an_ordinary_frame_is_run_once_at_the_plain_size(width, info):
 def test_a_square_of_an_orthophoto_is_no_ordinary_frame():
     image, boxes = scene(2048, 2048, 15, 107)
     assert_finds(Predictor(SquareFinder(), RULES)([image])[0], boxes, within=2)
+
+
+@pytest.mark.parametrize(
+    ("frame_sides", "side", "expected"),
+    [
+        ([960, 1400, 2000], 2048, False),  # VisDrone's
+        ([2048, 2048, 2048], 2048, True),
+        ([1920, 1920, 4096], 4096, True),
+        ([1920, 1920, 4096], 4500, False),
+    ],
+)
+def test_a_square_image_is_ordinary_only_for_a_model_that_was_trained_on_its_like(frame_sides, side, expected):
+    assert is_ordinary(ModelSpec(["car"], frame_sides=frame_sides), side, side) == expected
 
 
 @pytest.mark.parametrize(("frame_sides", "tile"), [(None, 1280), ([640, 640, 640], 640)])

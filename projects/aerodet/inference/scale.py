@@ -35,7 +35,9 @@ def is_ordinary(info: ModelSpec, width: int, height: int) -> bool:
     A square one, such as a tile of an orthophoto, counts as long as a camera's 4:3 frame of the same area.
     """
     side = max(width, height, math.sqrt(width * height * 4 / 3))
-    trained_on = info.frame_sides[-1] if info.frame_sides else 0
+    _, median, longest = info.frame_sides or (0, 0, 0)
+    # A few training frames just under the ordinary side must not make an orthophoto just over it ordinary.
+    trained_on = longest if longest > ORDINARY_SIDE else median
     return side <= max(ORDINARY_SIDE, 1.25 * trained_on, 1.25 * (info.size or 0))
 
 
