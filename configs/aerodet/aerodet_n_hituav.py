@@ -18,7 +18,14 @@ __data = dict(
 )
 __steps = [
     dict(
-        type="ObjectCrop", size=640, crop=96, final_crop=192, background=0.35, balance=0.3, zoom=1.6, turn_prob=0.2
+        type="ObjectCrop",
+        size=640,
+        crop=128,
+        final_crop=224,
+        background=0.35,
+        balance=0.3,
+        zoom=1.6,
+        turn_prob=0.2,
     ),
     dict(type="YOLOv5HSVRandomAug", saturation_delta=0.0, value_delta=0.35),
     _base_.train_dataloader.dataset.pipeline[-1],

@@ -3,10 +3,10 @@
 _base_ = "aerodet_n_visdrone.py"
 
 for __loader in (_base_.val_dataloader, _base_.test_dataloader):
-    __loader.dataset.pipeline[2].size = 896
-_base_.tta_pipeline[1].transforms[1][0].size = 896
+    __loader.dataset.pipeline[2].size = 832
+_base_.tta_pipeline[1].transforms[1][0].size = 832
 __steps = [
-    dict(type="ObjectCrop", size=1024, crop=160, final_crop=288, balance=0.6, zoom=1.6, turn_prob=0.1),
+    dict(type="ObjectCrop", size=1024, crop=160, final_crop=288, balance=0.6, zoom=1.6, turn_prob=0.2),
     dict(type="YOLOv5HSVRandomAug", saturation_delta=0.5, value_delta=0.35),
     _base_.train_dataloader.dataset.pipeline[-1],
 ]

@@ -47,8 +47,8 @@ Models:
   - Task: Object Detection
     Dataset: HIT-UAV's test split with all five classes, by the ultralytics protocol
     Metrics:
-      AP50: 0.706
-      AP: 0.417
+      AP50: 0.804
+      AP: 0.483
 - Name: aerodet_r18_visdrone
   In Collection: aerodet
   Config: configs/aerodet/aerodet_r18_visdrone.py

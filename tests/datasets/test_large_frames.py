@@ -88,7 +88,7 @@ def test_the_scale_fits_the_objects_unless_it_is_given(tmp_path, config, size, s
 @pytest.mark.parametrize(
     "frame, options, expected",
     [
-        ((1920, 1080), {}, 896),
+        ((1920, 1080), {}, 832),
         ((810, 600), {}, 800),
         ((640, 512), {}, 640),
         ((1920, 1080), dict(image_size=512), 512),
