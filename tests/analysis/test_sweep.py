@@ -23,7 +23,7 @@ from helpers import cli, failure, tiny_config, write
 
 STUDY = """
 title = "Mine & yours"
-train_cfg = dict(max_epochs=12, val_interval=4)
+train_cfg = dict(max_epochs=48, val_interval=16)  # long enough for every seed to find objects
 optim_wrapper = dict(optimizer=dict(lr=0.05))
 rows = dict(
     plain=dict(label="=plain_100%", paper=dict(AP50=0.5)),
@@ -105,7 +105,7 @@ def test_a_failed_row_stops_no_other_and_the_report_holds_the_runs(swept):
     assert [line.partition(":")[0] for line in report_of(out)["failures"]] == ["broken/seed0", "broken/seed1"]
     assert "NoSuchBackbone" in (out / "report.md").read_text().partition("## Failed")[2]
     curves = RunFolder.of(out, "plain", 0).result()["curves"]
-    assert [epoch for epoch, _ in curves["AP50"]] == [4, 8, 12] and len(curves["loss"]) == 12
+    assert [epoch for epoch, _ in curves["AP50"]] == [16, 32, 48] and len(curves["loss"]) == 48
 
 
 def test_the_report_says_what_was_run(swept):
@@ -115,7 +115,7 @@ def test_the_report_says_what_was_run(swept):
         images="5",
         protocol="visdrone",
         starting_weights="none (from scratch)",
-        training="12 epochs, 36 steps, batch 2, 96 px",
+        training="48 epochs, 144 steps, batch 2, 96 px",
         scored_weights="the last",
         device="cpu, 1 thread" if torch.get_num_threads() == 1 else f"cpu, {torch.get_num_threads()} threads",
         aerodet_version=aerodet.__version__,
@@ -139,7 +139,7 @@ def test_another_split_is_scored_with_the_best_weights_and_no_training(copied, c
     assert spy.call_args.args[1].name == "best.pth" and (out / "plain/seed0/result.json").read_text() == on_val
     conditions = report_of(out)["rows"]["plain"]["conditions"]
     assert [conditions[key] for key in ("split", "images", "scored_weights", "training")] == [
-        *("test", "2", "the best on the val split", "12 epochs, 36 steps, batch 2, 96 px")
+        *("test", "2", "the best on the val split", "48 epochs, 144 steps, batch 2, 96 px")
     ]
     assert "has no nope split" in failure(capsys, *args, "--split", "nope")
     for weights in out.glob("plain/seed1/*.pth"):
@@ -235,8 +235,6 @@ def test_what_changes_a_digest(scenes, tmp_path, monkeypatch):
 
 def test_result_files_score_as_the_run_that_made_them(copied, tmp_path):
     args, out = copied
-    args = [*args, "--epochs", 50]  # long enough to learn something on any CPU
-    assert sweep(*args) == 0
     evaluate(None, out / "plain/seed0/last.pth", tmp_path / "test", submission=tmp_path / "found")
     assert sweep(*args, "--results", f"theirs={tmp_path / 'found'}", "--baseline", "theirs") == 0
     compared = report_of(out)["rows"]["plain"]["differences"]["AP50"]
