@@ -18,7 +18,6 @@ TINY = {
     "image_size": 96,
     "batch_size": 2,
     "train_dataloader.num_workers": 0,
-    "train_dataloader.persistent_workers": False,
     "val_dataloader.num_workers": 0,
     "test_dataloader.num_workers": 0,
     "train_cfg.val_interval": 1000,

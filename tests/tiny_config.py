@@ -15,5 +15,5 @@ model = dict(
 image_size = 96
 optim_wrapper = dict(amp=False)  # so that a short run ends alike on CPUs with bfloat16 and without
 train_cfg = dict(max_epochs=2, val_interval=1000)
-train_dataloader = dict(batch_size=2, num_workers=0, persistent_workers=False)
+train_dataloader = dict(batch_size=2, num_workers=0)
 val_dataloader = test_dataloader = dict(num_workers=0)

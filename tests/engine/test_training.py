@@ -101,6 +101,14 @@ def test_workers_keep_mosaic_off_at_the_end_and_after_a_late_resume(scenes, tmp_
     assert mosaics(spied(scenes, tmp_path, resume=tmp_path / "epoch_2.pth", **options)[1]) == [False] * 8
 
 
+def test_a_config_with_persistent_workers_trains_alike_without_any(scenes, tmp_path):
+    assert load_config("ptcdet_n_demo").train_dataloader.persistent_workers
+    for workers in (0, 1):
+        spied(scenes, tmp_path / str(workers), epochs=1, **{"train_dataloader.num_workers": workers})
+    weights = (read_checkpoint(tmp_path / f"{workers}/last.pth")["state_dict"] for workers in (0, 1))
+    assert_close(*weights, rtol=0, atol=0)
+
+
 def test_minutes_fit_the_schedule_to_the_time(scenes, tmp_path, monkeypatch):
     class Clock:
         now = 0
