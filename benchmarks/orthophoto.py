@@ -17,12 +17,13 @@ from aerodet.ops.box_forms import to_sized
 
 TILE, OVERLAP, IOU = 640, 0.2, 0.5
 TILED, EVERY_TILE, NO_FLAGS = f"aerodet --tile {TILE}", "aerodet, every tile", "aerodet, no flags"
-UNTUNED = "aerodet, allocator untouched"
+UNTUNED, HALF = "aerodet, allocator untouched", "aerodet, --half"
 CROWDED, EMPTY, FAINT = "A crowded orthophoto", "A mostly empty orthophoto", "A frame at conf 0.001"
 CASES = {CROWDED: ("crowded.tif", 0.25), EMPTY: ("empty.tif", 0.25), FAINT: ("frame.png", 0.001)}
 CONTENDERS = {
     TILED: list(CASES),
     UNTUNED: [CROWDED],
+    HALF: list(CASES),
     EVERY_TILE: [EMPTY],
     NO_FLAGS: [CROWDED, EMPTY],
     "sahi": list(CASES),
@@ -80,7 +81,8 @@ def aerodet(args):
 
     if args.contender != UNTUNED:
         reuse_freed_memory()  # as the command does, and a program that uses `Detector` may
-    detector = Detector(args.model, tile=None if args.contender == NO_FLAGS else TILE, device="cpu")
+    tile = None if args.contender == NO_FLAGS else TILE
+    detector = Detector(args.model, tile=tile, half=args.contender == HALF, device="cpu")
     detector.predictor.first_look = args.contender != EVERY_TILE
     return lambda path, conf: detector(path, conf=conf).boxes
 
@@ -120,6 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("--split", default="val")
     parser.add_argument("--model", default=harness.ROOT / "checkpoints/aerodet_n_visdrone.pth")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/benchmarks/orthophoto"))
+    parser.add_argument("--rounds", type=int, default=3, help="how often the contenders take turns (default: 3)")
     parser.set_defaults(repeats=1)
     args = parser.parse_args()
     args.work_dir.mkdir(parents=True, exist_ok=True)
@@ -127,5 +130,5 @@ if __name__ == "__main__":
         contend(args, args.work_dir)
     else:
         prepare(args, args.work_dir)
-        harness.compare(list(CONTENDERS))
+        harness.compare(list(CONTENDERS), rounds=args.rounds)
         print(f"  The first look keeps {share_kept(args.work_dir):.1%} of the mostly empty orthophoto's boxes")

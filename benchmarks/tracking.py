@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import yaml
 
 import flights
 import harness
@@ -19,7 +18,6 @@ CONTENDERS = [
     "aerodet",
     "aerodet every frame",
     "ultralytics",
-    "ultralytics lowered",
     "ultralytics BoT-SORT",
     "trackers BoT-SORT",
 ]
@@ -55,16 +53,6 @@ def _ultralytics(detector, out, model, **options):
         return [(each.xyxy, each.id) if each.is_track else (np.empty((0, 4)), np.empty(0)) for each in boxes]
 
     return track
-
-
-def _lowered_thresholds(conf, out):
-    """Ultralytics' default tracker starts a track only at a high score, which few small objects reach."""
-    from ultralytics.utils import DEFAULT_CFG, ROOT
-
-    settings = yaml.safe_load((ROOT / "cfg/trackers" / DEFAULT_CFG.tracker).read_text())
-    settings |= dict(track_high_thresh=conf, new_track_thresh=conf, track_low_thresh=0.1)
-    (out / "lowered.yaml").write_text(yaml.safe_dump(settings))
-    return str(out / "lowered.yaml")
 
 
 def _trackers(detector):
@@ -120,8 +108,6 @@ def contend(args, out):
         track = _aerodet(detector, out, "every frame" in args.contender)
     elif args.contender == "trackers BoT-SORT":
         track = _trackers(detector)
-    elif args.contender == "ultralytics lowered":
-        track = _ultralytics(detector, out, args.model, tracker=_lowered_thresholds(detector.conf, out))
     elif args.contender == "ultralytics BoT-SORT":
         track = _ultralytics(detector, out, args.model, tracker="botsort.yaml")
     else:

@@ -13,6 +13,7 @@ from mmyolo.models.dense_heads import YOLOv8Head
 from aerodet.accel.devices import has_fast_bfloat16, pick_device
 from aerodet.accel.normalising import QuickPreprocessor, can_look_up, looked_up
 from aerodet.accel.stock import inherits
+from aerodet.allocator import expect_large_blocks
 from aerodet.errors import AerodetError
 from aerodet.inference.runtimes import CPU_PIXELS, GPU_PIXELS, Candidates, SelectingRuntime
 from aerodet.models import SparseYOLOv8Head
@@ -76,6 +77,7 @@ class TorchRuntime(SelectingRuntime):
         if half and (own := own_prediction(model)):
             raise AerodetError(f"half precision needs a plain YOLOv8 head: {own} would decode boxes in 16 bits")
         self.half = half and (self.device.type == "cuda" or has_fast_bfloat16(self.device.type))
+        expect_large_blocks()
 
     def _input(self, images: np.ndarray) -> torch.Tensor:
         if not own_preprocessing(self.model) and can_look_up(self.model.data_preprocessor):
