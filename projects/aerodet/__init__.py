@@ -10,7 +10,7 @@ from typing import Any
 from aerodet import compat
 from aerodet.errors import AerodetError
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 __all__ = ["AerodetError", "Detector", "Result", "count_objects", "load_config"]
 
 _LAZY = {

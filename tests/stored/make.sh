@@ -31,5 +31,5 @@ PYTHON
 python -m aerodet train tiny.py --data scenes/train --work-dir run --epochs 24 --batch 4 \
   --cfg-options train_dataloader.sampler.repeats=4 default_hooks.checkpoint.interval=23
 python -m aerodet export run/last.pth --format onnx --out model.onnx
-python -m aerodet sweep study.py --data scenes --out sweep --epochs 2
-rm -r run/*.png run/2*/ sweep/*/seed0/{2*/,test/,*.png,*.pth,*.log}
+python -m aerodet sweep study.py --data scenes --out sweep --epochs 24
+rm -r run/{2*/,*.png,*.pdf} sweep/{*.png,*.pdf} sweep/*/seed0/{2*/,test/,*.png,*.pdf,*.pth,*.log}
