@@ -43,9 +43,9 @@ def test_the_test_tool_repeats_the_runs_scores_and_takes_mmdetections_flags(trai
     ]
     printed = run(sys.executable, ROOT / "tools/test.py", *args, *TINY_FLAGS).stdout
     (scores,) = tmp_path.glob("*/scores.json")
-    assert json.loads(scores.read_text()) == pytest.approx(
-        json.loads((trained.parent / "scores.json").read_text())
-    )
+    in_training = json.loads((trained.parent / "scores.json").read_text())
+    # Ultralytics' precision and recall are interpolated between scores, which folding the norms rounds otherwise.
+    assert json.loads(scores.read_text()) == pytest.approx(in_training, abs=1e-4)
     assert "Protocol: visdrone" in printed and "Protocol: ultralytics-8.3" in printed and "\ntruck " in printed
     assert (
         len(pickle.loads((tmp_path / "a.pkl").read_bytes())) == len(list((tmp_path / "shown").glob("*.jpg"))) == 5

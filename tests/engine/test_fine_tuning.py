@@ -99,7 +99,7 @@ def test_the_stored_threshold_has_the_best_f1(trained, tmp_path):
         return np.mean([row["F1"] for name, row in rows.items() if name != "all" and row["objects"]])
 
     assert load_runtime(trained).info.conf == conf
-    assert mean_f1(conf) >= max(map(mean_f1, np.linspace(0.02, 0.9, 23))) - 0.03
+    assert mean_f1(conf) >= max(map(mean_f1, np.linspace(0.02, 0.9, 23))) - 1e-9
 
 
 def test_a_new_class_is_fitted_also_where_its_first_member_is_sure_and_wrong():

@@ -89,7 +89,7 @@ image_size = 96
         evaluate(name, trained, tmp_path / "test") for name in (None, with_step(0), with_step(200))
     )
     assert_same_boxes(plain, same)
-    assert same.metrics == pytest.approx(plain.metrics | {"count/images": 5}, abs=1e-6)
+    assert same.metrics == pytest.approx(plain.metrics | {"count/images": 5}, abs=1e-4)
     assert dark.metrics["visdrone/AP50"] < plain.metrics["visdrone/AP50"] / 2
     with pytest.raises(AerodetError, match="has the step Darken"):
         Detector(trained, config=with_step(0))

@@ -18,7 +18,6 @@ from mmengine.registry import DefaultScope
 from mmengine.runner import BaseLoop, EpochBasedTrainLoop, IterBasedTrainLoop, Runner
 from mmyolo.registry import RUNNERS
 from torch import nn
-from torch.utils.data import DataLoader
 
 from aerodet.accel.compiling import compile_network
 from aerodet.accel.devices import pick_device
@@ -130,13 +129,6 @@ class AerodetRunner(Runner):
         super().register_default_hooks(
             {name: hook for name, hook in (ours | hooks).items() if hook or name in stock}
         )
-
-    @staticmethod
-    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
-        """Build a loader. One without workers has none to keep alive, and PyTorch refuses to be asked to."""
-        if isinstance(dataloader, dict) and not dataloader.get("num_workers"):
-            dataloader = dict(dataloader, persistent_workers=False)
-        return Runner.build_dataloader(dataloader, *args, **kwargs)
 
     def build_train_loop(self, loop: Any) -> Any:
         if isinstance(loop, dict):

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from aerodet.evaluation.breakdown import Breakdown
-from aerodet.evaluation.curves import RECALL_STEPS, SCORE_STEPS
-from aerodet.evaluation.threshold import ClassCurves
+from aerodet.evaluation.curves import RECALL_STEPS
+from aerodet.evaluation.threshold import THRESHOLDS, ClassCurves
 from aerodet.media.figures import chart
 
 _MAX_NAMED = 20
@@ -52,5 +52,5 @@ def save_plots(folder: Path, curves: ClassCurves, breakdown: Breakdown) -> None:
     labels = dict(title=f"Precision {about}", xlabel="recall", ylabel="precision")
     _curves(folder / "pr_curve.png", RECALL_STEPS, curves.precision, None, **labels)
     labels = dict(title=f"F1 {about}", xlabel="score threshold", ylabel="F1")
-    _curves(folder / "f1_curve.png", SCORE_STEPS, curves.f1, curves.best(), **labels)
+    _curves(folder / "f1_curve.png", THRESHOLDS, curves.f1, curves.best(), **labels)
     _confusion(folder / "confusion_matrix.png", breakdown)

@@ -136,12 +136,16 @@ class Evaluation:
         totals = self.truth_counts(whole)
         return hits[totals > 0] / totals[totals > 0] / len(thresholds)
 
+    def counted_scores(self, counted: np.ndarray) -> list[np.ndarray]:
+        """Return for each class the scores of its detections that the mask `counted` picks, best first."""
+        scores, masks = (np.split(column, self.bounds[1:]) for column in (self.found.scores, counted))
+        return [each[mask] for each, mask in zip(scores, masks)]
+
     def against_score(self, curves: dict[int, Curve], counted: np.ndarray) -> np.ndarray:
         """Return precision, recall and F1 against the score threshold, as (curves, 3, 1000)."""
-        scores, masks = (np.split(column, self.bounds[1:]) for column in (self.found.scores, counted))
-        return np.array([against_score(curve, scores[c][masks[c]]) for c, curve in curves.items()]).reshape(
-            -1, 3, 1000
-        )
+        scores = self.counted_scores(counted)
+        by_class = [against_score(curve, scores[label]) for label, curve in curves.items()]
+        return np.array(by_class).reshape(-1, 3, 1000)
 
     def class_weights(self) -> np.ndarray:
         if not self.protocol.weight_by_images:

@@ -19,7 +19,7 @@ from aerodet.files import write_text
 from aerodet.spec import stock
 from aerodet.spec.options import check_options
 from aerodet.spec.own_data import fit_to_data
-from aerodet.spec.sections import classes_of, datasets_of, is_stock
+from aerodet.spec.sections import LOADERS, classes_of, datasets_of, is_stock
 from aerodet.spec.settings import SETTINGS, absolute_root, allow_detections, apply_settings, set_classes
 from aerodet.trees import leaves, lookup, merge, walk
 
@@ -207,6 +207,11 @@ def complete(
             merge(cfg, {key: value for key, value in standing.items() if key in layer})
     except AerodetError as error:
         raise AerodetError(f"{draft.name}: {error}") from error
+    for loader in map(cfg.get, LOADERS):
+        if loader and loader.get("persistent_workers") and not loader.get("num_workers"):
+            loader["persistent_workers"] = (
+                False  # there are none to keep alive, and PyTorch refuses to be asked to
+            )
     given = {name: cfg[name] for name in SETTINGS if cfg.get(name) is not None}
     cfg.update(dict.fromkeys(given), applied_settings=cfg["applied_settings"] | given)
     return Completed(cfg, notes)
