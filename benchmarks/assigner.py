@@ -28,7 +28,8 @@ def contend(args):
     elif args.contender == "ultralytics":
         from ultralytics.utils.tal import TaskAlignedAssigner
 
-        assign, inputs = TaskAlignedAssigner(stride=list(STRIDES), **settings), (scores, boxes, centres, *dense)
+        assign = TaskAlignedAssigner(stride=list(STRIDES), **settings)
+        inputs = scores, boxes, centres, *dense, strides.flatten()
     else:
         from mmyolo.models.task_modules.assigners import BatchTaskAlignedAssigner
 
