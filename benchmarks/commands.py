@@ -18,17 +18,16 @@ CASES = {
 }
 
 
-def write_data(root, photos, count, size, boxes):
-    """Real pictures with random labels, as both splits."""
+def write_split(split, photos, count, size, boxes):
+    """Real pictures with random labels."""
     rng, pictures = np.random.default_rng(0), [fit(read_image(path), size) for path in photos]
     for folder in ("images", "annotations"):
-        (root / "train" / folder).mkdir(parents=True)
+        (split / folder).mkdir(parents=True)
     for number in range(count):
-        cv2.imwrite(f"{root}/train/images/{number}.jpg", picture := pictures[number % len(pictures)])
+        cv2.imwrite(f"{split}/images/{number}.jpg", picture := pictures[number % len(pictures)])
         corners = rng.integers(np.array(picture.shape[1::-1]) - 24, size=(boxes, 2))
         rest = rng.integers([4, 4, 1, 1, 0, 0], [24, 24, 2, 11, 1, 1], (boxes, 6))
-        np.savetxt(root / f"train/annotations/{number}.txt", np.hstack([corners, rest]), "%d", ",")
-    (root / "val").symlink_to(root / "train")
+        np.savetxt(split / f"annotations/{number}.txt", np.hstack([corners, rest]), "%d", ",")
 
 
 def commands(model, data, size, out):
@@ -52,13 +51,15 @@ def commands(model, data, size, out):
 
 if __name__ == "__main__":
     parser = harness.parser(__doc__)
-    parser.add_argument("images", type=Path, help="a folder of photos")
+    parser.add_argument("images", type=Path, help="a folder of 40 photos or more")
     parser.add_argument("checkpoint", type=Path, help="trained on VisDrone's classes")
     args = parser.parse_args()
     if not args.contender:
         sys.exit(harness.compare(list(CASES)))
     with tempfile.TemporaryDirectory() as scratch:
         count, size, boxes = CASES[args.contender]
-        write_data(Path(scratch, "data"), list_images(args.images)[::5][:20], count, size, boxes)
+        photos = list_images(args.images)
+        for split, own in dict(train=photos[:20], val=photos[-20:]).items():
+            write_split(Path(scratch, "data", split), own, count, size, boxes)
         for name, command in commands(args.checkpoint, Path(scratch, "data"), size, Path(scratch, "out")).items():
             harness.measure_command(name, command)
