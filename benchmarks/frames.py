@@ -44,7 +44,7 @@ def contend(name, contender, space, args):
 
         model = space.export(runtime) if runtime.startswith("O") else space.checkpoint(name)
         detector = Detector(model, device=None if "OpenVINO" in runtime else args.device, half="half" in runtime)
-        detect = lambda frame: detector(frame).scores
+        detect = lambda frame: detector(frame, conf=0.25).scores
     elif maker == "plain":
         detect = _plain(name, space.checkpoint(name), args.device)
     else:

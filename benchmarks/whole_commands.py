@@ -70,7 +70,7 @@ def start(contender, space, args):
     frame = space.frames(1)[0]
     if contender == "aerodet":
         model = space.export("ONNX Runtime")
-        command = lambda out: aerodet("detect", model, frame, "--out", out)
+        command = lambda out: aerodet("detect", model, frame, "--conf", 0.25, "--out", out)
     else:
         model = space.ultralytics("ONNX Runtime")
         command = lambda out: _yolo(
